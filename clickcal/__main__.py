@@ -1,0 +1,3 @@
+from clickcal.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Noise filters and decisions for A/B tests."""

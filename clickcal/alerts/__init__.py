@@ -1,0 +1,1 @@
+"""Drift detection, the click-feed guard, and what Prometheus and Grafana see."""

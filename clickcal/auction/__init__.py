@@ -1,0 +1,1 @@
+"""Second-price eCPM auctions and simulated markets."""

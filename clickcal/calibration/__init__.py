@@ -1,0 +1,1 @@
+"""Ratios, metrics, maps and click delays, as functions of arrays."""

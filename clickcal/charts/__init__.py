@@ -1,0 +1,1 @@
+"""Charts, shared by the web page and the HTML reports."""

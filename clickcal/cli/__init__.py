@@ -1,0 +1,33 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
+
+import sys
+import traceback
+
+import typer
+
+from clickcal.cli import abtest, auction, backtest, checks, demo, deploy, maps, operate, serve, train
+from clickcal.errors import ClickcalError
+
+ERROR = 2
+"""The exit code of every error. The gate keeps 1 for fail and 3 for inconclusive."""
+
+app = typer.Typer(
+    help="Keep ad click probabilities (pCTR) calibrated in every segment.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (demo, serve, operate, checks, maps, backtest, train, auction, abtest, deploy):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="clickcal")
+    except (ClickcalError, OSError) as error:
+        print(f"clickcal: {error}", file=sys.stderr)
+        sys.exit(ERROR)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(ERROR)

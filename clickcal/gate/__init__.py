@@ -1,0 +1,1 @@
+"""The launch verdict and its reports."""

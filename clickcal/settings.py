@@ -1,0 +1,106 @@
+"""Settings: flags first, then `CLICKCAL_*` variables, then `clickcal.toml`, then these defaults."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
+
+from clickcal.errors import ClickcalError
+from clickcal.times import DAY, HOUR, MINUTE, SLOT, parse_duration
+
+
+def _names(value: Any) -> Any:
+    """Accept `a,b` as well as a list, whose items may hold commas too."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        return value
+    return tuple(name.strip() for item in items for name in str(item).split(",") if name.strip())
+
+
+def _pairs(value: Any) -> Any:
+    """Accept `a=1,b=2` as well as a table."""
+    if isinstance(value, dict):
+        return value
+    pairs = [item.partition("=") for item in _names(value)]
+    if not all(key and rest for key, _, rest in pairs):
+        raise ValueError("each entry must look like name=value")
+    return {key.strip(): rest.strip() for key, _, rest in pairs}
+
+
+def _fraction(value: Any) -> Any:
+    return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)]
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Tolerance = Annotated[float, BeforeValidator(_fraction), Field(gt=0, lt=0.5)]
+
+
+class Settings(BaseSettings):
+    """Every setting, once. docs/settings.md says what each one does."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="CLICKCAL_", env_ignore_empty=True, toml_file="clickcal.toml", frozen=True
+    )
+
+    # Logs
+    by: Names = ()
+    column: Annotated[dict[str, str], NoDecode, BeforeValidator(_pairs)] = Field(default_factory=dict)
+
+    # The gate, whose band the alerts share
+    tolerance: Tolerance = 0.05
+    tolerances: Annotated[dict[str, Tolerance], NoDecode, BeforeValidator(_pairs)] = Field(default_factory=dict)
+    require: Names = ()
+    strict: bool = False
+
+    # Maps and jobs
+    method: Literal["auto", "platt", "isotonic"] = "auto"
+    negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
+    window: Annotated[Duration, Field(ge=SLOT)] = 24 * HOUR
+    refit_every: Annotated[Duration, Field(ge=SLOT)] = HOUR
+    click_window: Duration = 24 * HOUR
+    click_lag: Duration = 90 * MINUTE
+
+    # The service
+    data: Path = Path("clickcal-data")
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    url: str = "http://127.0.0.1:8000"
+    retention: Duration = 35 * DAY
+    token: SecretStr | None = None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+
+
+def load_settings(**flags: Any) -> Settings:
+    """The settings in force. A flag of `None` was not given."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ClickcalError(f"clickcal.toml is not valid TOML: {error}") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            raise ClickcalError(
+                f"There is no setting {name!r}; there are {', '.join(Settings.model_fields)}."
+            ) from None
+        given = "" if "token" in name else f" is {fault['input']!r}"
+        raise ClickcalError(f"The setting {name}{given}: {fault['msg'].removeprefix('Value error, ')}") from None

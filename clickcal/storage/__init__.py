@@ -1,0 +1,1 @@
+"""Log readers, events and rollups in DuckDB, and the SQLAlchemy registry."""
