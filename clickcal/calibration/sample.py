@@ -1,11 +1,13 @@
 """Whole rows as arrays: what a fit learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from clickcal.calibration.segments import Floats, Ints
+from clickcal.calibration.segments import Floats, Ints, crossed_value
 
 
 class Coded(NamedTuple):
@@ -13,6 +15,18 @@ class Coded(NamedTuple):
 
     codes: Ints
     values: tuple[str, ...]
+
+
+def crossed(columns: Sequence[Coded]) -> Coded:
+    """The combinations of values that occur in these columns. One column is its own cross."""
+    if len(columns) == 1:
+        return columns[0]
+    shape = [len(column.values) for column in columns]
+    cells, codes = np.unique(np.ravel_multi_index([column.codes for column in columns], shape), return_inverse=True)
+    names = [
+        np.array(column.values, object)[at] for column, at in zip(columns, np.unravel_index(cells, shape), strict=True)
+    ]
+    return Coded(codes, tuple(map(crossed_value, zip(*names, strict=True))))
 
 
 @dataclass(frozen=True)
