@@ -76,6 +76,8 @@ class Settings(BaseSettings):
     url: str = "http://127.0.0.1:8000"
     retention: Duration = 35 * DAY
     token: SecretStr | None = None
+    ingest_token: SecretStr | None = None
+    read_token: SecretStr | None = None
 
     @classmethod
     def settings_customise_sources(

@@ -241,7 +241,8 @@ class Registry:
         with self.transaction():
             for (firing,) in self._rows(select(alerts.c.id).filter_by(**subject, ended=None)):
                 return firing
-            return self._add(alerts, **subject, started=float(started), summary=summary, ratio=ratio)
+            ended = float(started) if model and self.retired(model) else None  # retired while its job ran
+            return self._add(alerts, **subject, started=float(started), ended=ended, summary=summary, ratio=ratio)
 
     def end_alert(self, id: int, ended: float) -> None:
         self._run(update(alerts).filter_by(id=id, ended=None).values(ended=float(ended)))

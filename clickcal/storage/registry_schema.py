@@ -63,7 +63,7 @@ alerts = _log(
 records = _log(
     "records",
     Column("kind", Text),
-    Column("seed", JSON),
+    Column("seed", Integer),
     Column("checksum", Text),
     Column("settings", JSON),
     Column("result", JSON),

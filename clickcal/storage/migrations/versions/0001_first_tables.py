@@ -23,7 +23,7 @@ def upgrade() -> None:
     _create_log("exclusions", model=Text, start=Double, end=Double)
     texts = dict.fromkeys(("model", "name", "scores", "dimension", "value", "summary"), Text)
     _create_log("alerts", **texts, started=Double, ended=Double, ratio=Double)
-    _create_log("records", kind=Text, seed=JSON, checksum=Text, settings=JSON, result=JSON)
+    _create_log("records", kind=Text, seed=Integer, checksum=Text, settings=JSON, result=JSON)
     op.create_table("states", sa.Column("key", Text, primary_key=True), sa.Column("value", JSON))
     for table in ("maps", "decisions", "alerts"):
         op.create_index(f"ix_{table}_model", table, ["model"])
