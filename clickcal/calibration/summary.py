@@ -1,0 +1,85 @@
+"""The sums that every report and verdict is made from, whether they come from a file, the live store or a cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clickcal.calibration.segments import Floats, Segment, band_of
+
+DECADES = 5
+"""A fine bin is a score cut off after its first significant digits. Below 10^-DECADES the bins are equally wide."""
+DIGITS = 2
+"""The coarsest grain that still nests in the bands and in the ten equal bins of ECE."""
+
+
+def bin_edges(digits: int = DIGITS) -> Floats:
+    """The lower edge of each fine bin."""
+    first = 10 ** (digits - 1)
+    decades = [
+        np.arange(first if decade else 0, 10 * first) / 10 ** (DECADES - 1 - decade + digits)
+        for decade in range(DECADES)
+    ]
+    return np.concatenate(decades)
+
+
+band_of_bin = band_of(bin_edges())
+"""Each fine bin's index into `BAND_NAMES`."""
+
+
+class Bins(NamedTuple):
+    """Sums per fine bin, in order of score."""
+
+    edge: Floats
+    impressions: Floats
+    predicted: Floats
+    clicks: Floats
+
+    @classmethod
+    def of(
+        cls, index: ArrayLike, impressions: ArrayLike, predicted: ArrayLike, clicks: ArrayLike, digits: int = DIGITS
+    ) -> "Bins":
+        """From rows keyed by `bin_sql`, in any order. Where clicks are still arriving, `predicted` is the expected."""
+        occupied, row = np.unique(np.asarray(index, dtype=np.intp), return_inverse=True)
+        sums = [np.bincount(row, np.asarray(column, dtype=float)) for column in (impressions, predicted, clicks)]
+        filled = sums[0] > 0
+        return cls(bin_edges(digits)[occupied[filled]], *(column[filled].astype(float) for column in sums))
+
+    def take(self, rows: ArrayLike | slice) -> "Bins":
+        return Bins(*(column[rows] for column in self))  # type: ignore[index]
+
+
+class Paired(NamedTuple):
+    """Log loss beside the baseline's, summed over the rows that have both scores."""
+
+    impressions: float
+    loss: float
+    baseline_loss: float
+    variance: float
+    """Of `loss - baseline_loss`."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Sums per segment, and per fine bin over all rows.
+
+    `segments` lists `OVERALL`, the bands and the values of every other dimension, in any order; it is empty where
+    there are no rows. `sums` has one array, in the same order, for each name in `storage.sql.IMPRESSION_SUMS` and
+    `CLICK_SUMS`. Where clicks are still arriving it also has `expected`, the sum of weight × score × exposure,
+    which then takes the place of `predicted` in every ratio.
+    """
+
+    segments: Sequence[Segment]
+    sums: Mapping[str, Floats]
+    bins: Bins
+    segment_bins: Mapping[Segment, Bins] = field(default_factory=dict)
+    """A segment without an entry has no AUC, ECE or reliability table."""
+    design_effects: Mapping[Segment, float] = field(default_factory=dict)
+    """How many times the variance grows because one user's clicks are correlated; 1 without an entry."""
+    paired: Paired | None = None
+
+    @property
+    def expected(self) -> Floats:
+        return self.sums["expected" if "expected" in self.sums else "predicted"]
