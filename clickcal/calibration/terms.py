@@ -1,0 +1,143 @@
+"""The parts that a map adds up, and how a row finds its place in each."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clickcal.calibration.sample import Coded
+from clickcal.calibration.segments import MISSING, OVERALL, Floats, Ints, crossed_value
+from clickcal.errors import ClickcalError, LimitError
+
+BLANKS = " \t\u00a0"
+MAX_DIRECT_CELLS = 2**16
+"""A cross with more cells than this is searched, not indexed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """For some segments of one dimension, a piecewise linear function to add to the logit of the score."""
+
+    values: Mapping[str, Sequence[str]]
+    """For each column of the dimension, every segment's value. No columns means one segment: all rows."""
+    knots: Floats
+    """The logits at which slopes change. A Platt term has none."""
+    offsets: Floats
+    """Each segment's function at the map's pivot."""
+    slopes: Floats
+    """A row per segment, and a column for each stretch before, between and after the knots."""
+    clicks: Floats
+    corrections: Floats
+    """The whole map's calibrated / raw predicted clicks on the segment's fitted rows. Only `explain` reads it."""
+    kept: bool = False
+    """Whether a rolling refit took the term over from an earlier map."""
+
+    def __post_init__(self) -> None:
+        for array in (self.knots, self.offsets, self.slopes, self.clicks, self.corrections):
+            array.setflags(write=False)
+
+    @property
+    def dimension(self) -> str:
+        return "+".join(self.values) or OVERALL.dimension
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The segments' values, as reports spell them."""
+        columns = list(self.values.values()) or [[OVERALL.value]]
+        return columns[0] if len(columns) == 1 else [crossed_value(parts) for parts in zip(*columns, strict=True)]
+
+    @property
+    def moves(self) -> Any:
+        """Which segments the term changes."""
+        return (self.offsets != 0) | self.slopes.any(axis=1)
+
+
+def segment_text(value: Any) -> str:
+    """A segment value as the log reader spells it."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple | dict | set):
+        raise TypeError("a segment value is one text or number")
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or value != value:
+        return MISSING
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip(BLANKS) or MISSING
+
+
+class Vocabulary(dict[Any, int]):
+    """Codes, from 1, for the values of a column that a map knows. Every other value has code 0."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        super().__init__((value, code) for code, value in enumerate(dict.fromkeys(values), 1))
+
+    def __missing__(self, value: Any) -> int:
+        return self.get((value.strip(BLANKS) or MISSING) if type(value) is str else segment_text(value), 0)
+
+    def encode(self, values: Any) -> Ints | int:
+        """The codes of a list, array, pandas or Arrow column, or the one code of a single value."""
+        if isinstance(values, Coded):
+            return np.asarray(self.encode(values.values))[values.codes]
+        if isinstance(values, list | tuple):
+            return np.fromiter(map(self.__getitem__, values), np.intp, len(values))
+        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+            return self[values]
+        return self.encode(_plain(values))
+
+
+def _plain(column: Any) -> Any:
+    """A column as Python values, each distinct one only once where its own library can find them faster."""
+    if hasattr(column, "dictionary_encode"):  # Arrow
+        coded = column.dictionary_encode()
+        coded = coded.combine_chunks() if hasattr(coded, "chunks") else coded
+        distinct = coded.dictionary.to_pylist()
+        return Coded(coded.indices.cast("int64").fill_null(len(distinct)).to_numpy(), (*distinct, MISSING))
+    if hasattr(column, "factorize"):  # pandas, whose code for a missing value is -1
+        codes, distinct = column.factorize()
+        return Coded(codes, (*distinct.tolist(), MISSING))
+    if isinstance(column, np.ndarray):
+        if column.ndim == 1 and column.dtype.kind in "biuf":
+            distinct, codes = np.unique(column, return_inverse=True)
+            return Coded(codes, tuple(distinct.tolist()))
+        return column.tolist()
+    if isinstance(column, Mapping | set):
+        raise TypeError("a column has an order")
+    return list(column)
+
+
+class Table:
+    """A term laid out for serving: per segment, its offset and then its slope on each of the map's stretches."""
+
+    def __init__(self, term: Term, vocabularies: Mapping[str, Vocabulary], starts: Floats) -> None:
+        self._sizes = [(column, len(vocabularies[column]) + 1) for column in term.values]
+        cells = math.prod(size for _, size in self._sizes)
+        if cells >= 2**62:
+            raise LimitError(f"The dimension {term.dimension} crosses too many values for a map; use fewer columns.")
+        keys = np.atleast_1d(self._key({name: vocabularies[name].encode(term.values[name]) for name in term.values}))
+        self._keys, order = np.unique(keys, return_index=True)
+        if len(order) < len(keys):
+            raise ClickcalError(f"The map lists a segment of {term.dimension} twice in one term.")
+        slopes = term.slopes[:, np.searchsorted(term.knots, starts, side="right")]
+        # Row 0 stays zero, for the segments that the term does not list.
+        self._rows = np.zeros((len(keys) + 1, len(starts) + 1))
+        self._rows[1:] = np.column_stack([term.offsets, slopes])[order]
+        self._direct = self._search(np.arange(cells)) if cells <= max(MAX_DIRECT_CELLS, 4 * len(keys)) else None
+
+    def rows(self, codes: Mapping[str, Any]) -> Floats:
+        """The coefficients for each row, or just one set where every column holds a single value."""
+        key = self._key(codes)
+        return self._rows.take(self._search(key) if self._direct is None else self._direct[key], axis=0)
+
+    def _key(self, codes: Mapping[str, Any]) -> Any:
+        key = None
+        for column, size in self._sizes:
+            key = codes[column] if key is None else key * size + codes[column]
+        return 0 if key is None else key
+
+    def _search(self, key: Any) -> Ints:
+        after = self._keys.searchsorted(key, side="right")
+        return after * (self._keys[after - 1] == key)
