@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clickcal.charts import page
+from clickcal.errors import ClickcalError
 from clickcal.settings import load_settings
+
+
+def check_seed(seed: int) -> int:
+    """A seed that NumPy, DuckDB and the registry all accept."""
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise ClickcalError(f"The seed is {seed!r}, but must be a whole number from 0 to 2^63 - 1.")
+    return int(seed)
 
 
 def checksum_of(arrays: Iterable[ArrayLike]) -> str:
@@ -35,9 +44,31 @@ def save_run(
         return registry.save_record(kind, settings=settings, seed=seed, checksum=checksum, result=result)
 
 
+def keep_run(
+    kind: str, title: str, result: dict[str, Any], sections: list[dict[str, Any]], data: str | Path | None
+) -> dict[str, Any]:
+    """Save a result with its `settings`, `seed`, `checksum` and `charts`; return `record` and `report`."""
+    provenance = {name: result[name] for name in ("settings", "seed", "checksum")}
+    record = save_run(kind, **provenance, result=result, data=data)
+    source = f"Record {record}; seed {result['seed']}; data checksum {result['checksum'][:16]}."
+    html = page(title, [*sections[:1], {"charts": result["charts"]}, *sections[1:], {"text": [source]}])
+    return {"record": record, "report": str(save_report(kind, record, html, data))}
+
+
 def save_report(kind: str, record: int, html: str, data: str | Path | None = None) -> Path:
     """Write a run's report beside the registry, under its record's id."""
     path = load_settings(data=data).data / "reports" / f"{kind}-{record}.html"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(html, encoding="utf-8")
     return path
+
+
+def saved_runs(record: int | None = None, data: str | Path | None = None) -> list[dict[str, Any]]:
+    """Every record, newest first and without its result; or the one asked for, whole."""
+    from clickcal.storage.registry import Registry
+
+    folder = load_settings(data=data).data
+    if not folder.is_dir():
+        raise ClickcalError(f"There is no data folder {folder}; name yours with --data.")
+    with Registry(folder) as registry:
+        return registry.records() if record is None else [registry.record(record)]

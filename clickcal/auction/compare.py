@@ -1,6 +1,7 @@
 """Run the same auctions under several sets of scores, and say what each set wins, earns and changes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,6 @@ def compare_scores(
     bid: Floats | None = None,
     weight: Floats | None = None,
     user: Ints | None = None,
-    outside: Floats | float = 0.0,
     candidates: int = 10,
     rules: Rules = Rules(),  # noqa: B008 - frozen
 ) -> dict[str, Any]:
@@ -64,6 +64,12 @@ def compare_scores(
         raise ClickcalError(f"An auction needs at least 2 rows, but got {len(outcome)}.")
     weight = np.ones(len(outcome)) if weight is None else weight
     source = DrawnGroups(candidates, weight) if request is None else LoggedRequests(request, weight)
+    if rules.budget is not None:
+        if "advertiser" not in segments:
+            raise ClickcalError("A budget belongs to an advertiser, but the log has no column 'advertiser'.")
+        if request is not None and np.ptp(weight):
+            raise ClickcalError("A budget cannot be followed through requests of different weights.")
+        rules = replace(rules, budget=rules.budget / float(weight.mean()))
     draws = int(np.clip(_CANDIDATES_DRAWN // len(outcome), 1, _MAX_DRAWS)) if request is None or bid is None else 1
 
     rng = np.random.default_rng(seed)
@@ -74,7 +80,7 @@ def compare_scores(
         rows = lineup.rows
         bids = rng.lognormal(0, BID_SPREAD, len(rows)) if bid is None else bid[rows]
         advertiser = None if rules.budget is None else segments["advertiser"].codes[rows]
-        market = Candidates(lineup.starts, bids, outcome[rows], advertiser, outside)
+        market = Candidates(lineup.starts, bids, outcome[rows], advertiser)
         share = lineup.weight / draws
         requests += float(share.sum())
         first = None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickcal.calibration.segments import Floats, Ints
+from clickcal.errors import ClickcalError
 
 FOLDS = 40
 _GROUPS_PER_WINDOW = 20
@@ -25,6 +26,8 @@ class LoggedRequests:
     def __init__(self, request: Ints, weight: Floats) -> None:
         rows = np.argsort(request, kind="stable")
         starts = np.flatnonzero(np.diff(request[rows], prepend=-1))
+        if (np.minimum.reduceat(weight[rows], starts) < np.maximum.reduceat(weight[rows], starts)).any():
+            raise ClickcalError("The rows of one request differ in weight; an auction needs all of its candidates.")
         self._lineup = Lineup(rows, starts, weight[rows[starts]])
         self.units = request
         """Rows of different units never meet, so their results are independent."""

@@ -1,0 +1,120 @@
+"""The auction simulator, on a simulated market or on a log."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from clickcal.api.records import check_seed, checksum_of, keep_run
+from clickcal.auction import compare_scores, report
+from clickcal.auction.cold_start import run_cold_start
+from clickcal.auction.options import ColdStartOptions, LogOptions, Options, PacingOptions, SkewOptions
+from clickcal.auction.pacing import run_pacing
+from clickcal.auction.skewed import run_skewed
+from clickcal.calibration.maps import Calibrator
+from clickcal.calibration.segments import Floats, parse_dimensions
+from clickcal.errors import ClickcalError
+from clickcal.settings import Settings, load_settings
+
+Run = tuple[dict[str, Any], list[Floats]]
+"""A result, and the data that it came from."""
+
+MARKETS: dict[str, tuple[type[Options], Callable[[Any, int], Run]]] = {
+    "skew": (SkewOptions, run_skewed),
+    "pacing": (PacingOptions, run_pacing),
+    "cold-start": (ColdStartOptions, run_cold_start),
+}
+"""Each market's options, as a pydantic model that carries their defaults and bounds, and the function that runs it."""
+
+
+def simulate_auction(
+    log: Any = None,
+    *,
+    market: str | None = None,
+    map: Calibrator | str | Path | None = None,
+    by: str | Iterable[str] | None = None,
+    column: Mapping[str, str] | Iterable[str] | None = None,
+    clicks: Any = None,
+    seed: int = 0,
+    record: bool = True,
+    data: str | Path | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run second-price auctions, and return their results and charts as JSON. All money is simulated.
+
+    Give a `market` (`skew`, the default, `pacing` or `cold-start`), or a `log` (paths, pandas or Arrow) and the `map`
+    to compare its raw scores with. `options` are those of the market's class in `clickcal.auction.options`. Unless
+    `record` is false, the run and its HTML report are saved in the `data` folder.
+    """
+    seed = check_seed(seed)
+    if log is None:
+        if any(given is not None for given in (map, by, column, clicks)):
+            raise ClickcalError("A map, dimensions, columns and clicks describe a log, but no log was given.")
+        market = market or "skew"
+        if market not in MARKETS:
+            raise ClickcalError(f"There is no market {market!r}; there are {', '.join(MARKETS)}.")
+        kind, run = MARKETS[market]
+        chosen = kind.of(options)
+        result, arrays = run(chosen, seed)
+        settings = chosen.model_dump()
+    else:
+        if market is not None:
+            raise ClickcalError("Give a log or a market, not both.")
+        if map is None:
+            raise ClickcalError("A log needs a map to compare its scores with; fit one, and give it with --map.")
+        calibrator = map if isinstance(map, Calibrator) else Calibrator.load(map)
+        log_options, reading = LogOptions.of(options), load_settings(by=by, column=column)
+        result, arrays = _run_log(log, clicks, calibrator, log_options, reading, seed)
+        map_checksum = hashlib.sha256(orjson.dumps(calibrator.to_dict())).hexdigest()
+        settings = log_options.model_dump() | {"by": list(reading.by), "column": reading.column, "map": map_checksum}
+
+    market = market or "log"
+    provenance = {"settings": {"market": market} | settings, "seed": seed, "checksum": checksum_of(arrays)}
+    result = {"market": market, "simulated": True} | provenance | result
+    result["charts"] = report.charts(result)
+    if record:
+        result |= keep_run("auction", f"Simulated auctions: {market}", result, report.sections(result), data)
+    return result
+
+
+def _run_log(
+    source: Any, clicks: Any, calibrator: Calibrator, options: LogOptions, settings: Settings, seed: int
+) -> Run:
+    from clickcal.storage.experiments import read_auction_log
+
+    rules = options.rules()
+    shown = parse_dimensions(settings.by) or calibrator.columns
+    log = read_auction_log(
+        source,
+        (*shown, *calibrator.columns),
+        seed=seed,
+        column=settings.column,
+        clicks=clicks,
+        click_window=settings.click_window,
+    )
+    rows, request = log.rows, log.request
+    if request is not None and request.max(initial=-1) + 1 == len(rows):
+        request = None  # one row a request: only the winners were logged, so they have no rivals of their own
+    result = compare_scores(
+        {"raw": rows.score, "calibrated": calibrator.apply(rows.score, rows.segments)},
+        rows.clicked,
+        {name: values for name, values in rows.segments.items() if name in (*shown, "advertiser")},
+        truth=log.truth,
+        seed=seed,
+        request=request,
+        bid=log.bid,
+        weight=rows.weight,
+        user=log.user,
+        candidates=options.candidates,
+        rules=rules,
+    )
+    notes = {
+        f"The log names no rivals, so its rows compete in random groups of {options.candidates}.": request is None,
+        "The log has no bids, so they are drawn, around 1 a click.": log.bid is None,
+        f"The figures are scaled up from a {log.sampled:.1%} sample of the log.": log.sampled < 1,
+    }
+    result["notes"] = [note for note, applies in notes.items() if applies]
+    own = (log.request, log.bid, log.truth, *(values.codes for values in rows.segments.values()))
+    return result, [rows.score, rows.clicked, rows.weight, *(array.astype(float) for array in own if array is not None)]
