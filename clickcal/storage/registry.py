@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import sqlalchemy as sa
 from sqlalchemy import delete, func, insert, select, update
 
-from clickcal.errors import ConflictError, LimitError, NotFoundError, UnavailableError
+from clickcal.errors import ClickcalError, ConflictError, LimitError, NotFoundError, UnavailableError
 from clickcal.storage import registry_schema as schema
 from clickcal.storage.registry_schema import alerts, decisions, exclusions, maps, models, records, states
 from clickcal.times import iso
@@ -25,6 +25,7 @@ LIVE = "live"
 """The name that stands for the promoted model."""
 MAX_MODELS = 200
 """Retired ones do not count."""
+MAX_NAME = 200
 
 
 class Model(NamedTuple):
@@ -131,6 +132,9 @@ class Registry:
         """Take note of those not seen before. The very first is live."""
         if not (new := [name for name in names if name not in self._models]):
             return
+        for name in new:
+            if name == LIVE or name != name.strip() or not 0 < len(name) <= MAX_NAME:
+                raise ClickcalError(f"A model needs a name of its own, not {LIVE}, of 1 to {MAX_NAME} characters.")
         with self.transaction():
             new = [name for name in new if name not in self._models]
             if (count := len(new) + sum(not model.retired for model in self._models.values())) > MAX_MODELS:

@@ -1,7 +1,9 @@
 """Everything that the service keeps: events in DuckDB, and maps and decisions in the registry."""
 
 import math
+import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import NamedTuple, Self
@@ -15,7 +17,8 @@ from clickcal.calibration.segments import columns_of, parse_dimensions
 from clickcal.errors import ClickcalError, UnavailableError
 from clickcal.settings import Settings
 from clickcal.storage import events
-from clickcal.storage.database import Database
+from clickcal.storage.counters import Counters
+from clickcal.storage.database import EVENTS_FILE, Database
 from clickcal.storage.inventory import Inventory, Span, by_model
 from clickcal.storage.registry import Registry
 
@@ -35,6 +38,7 @@ class Store:
 
     def __init__(self, settings: Settings, *, in_memory: bool = False) -> None:
         self.settings = settings
+        self.counters = Counters()
         self._by = parse_dimensions(settings.by)
         for column in columns_of(self._by):
             if not events.segment_columns([column]):
@@ -45,6 +49,11 @@ class Store:
             self.registry = opened.enter_context(Registry(folder))
             self._database = Database(folder)
             opened.callback(self._database.close)
+            self.scratch = None if folder is None else folder / f"{EVENTS_FILE}.copies"
+            """Where backups and exports are put together. A killed service may have left one there."""
+            if self.scratch:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                self.scratch.mkdir(exist_ok=True)
             with self.write() as cursor:  # so that a query may name any configured dimension from the start
                 events.add_columns(cursor, columns_of(self._by))
             self.take_stock()
@@ -127,7 +136,8 @@ class Store:
             if len(rows := self._append(rows, "impressions", newest)):
                 inventory.note_impressions(rows)
                 inventory.batch += 1
-        return Added(len(rows), len(table) - len(rows))
+        self.counters.last_batch.update(dict.fromkeys(models, time.time()))
+        return self._counted("impressions", len(rows), len(table))
 
     def add_clicks(self, table: pa.Table) -> Added:
         if not len(table):
@@ -135,9 +145,14 @@ class Store:
         rows = events.without_repeats(events.as_clicks(table), "clicks")
         with self._ingesting() as inventory:
             if len(rows := self._append(rows, "clicks", inventory.newest_click)):
+                self.counters.last_clicks = time.time()
                 inventory.note_clicks(rows)
                 inventory.batch += 1
-        return Added(len(rows), len(table) - len(rows))
+        return self._counted("clicks", len(rows), len(table))
+
+    def _counted(self, kind: str, accepted: int, sent: int) -> Added:
+        self.counters.count_rows(kind, accepted=accepted, duplicate=sent - accepted)
+        return Added(accepted, sent - accepted)
 
     @contextmanager
     def _ingesting(self) -> Iterator[Inventory]:

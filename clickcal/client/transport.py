@@ -1,0 +1,130 @@
+"""Calls to the service: its token, retries, and its refusals as clickcal's own errors."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from clickcal.errors import ClickcalError, ConflictError, LimitError, NotFoundError, UnavailableError
+from clickcal.settings import load_settings
+
+logger = logging.getLogger("clickcal")
+
+
+class DeniedError(ClickcalError):
+    """The token is missing, or does not allow the call."""
+
+
+_ERRORS = {401: DeniedError, 403: DeniedError, 404: NotFoundError, 409: ConflictError, 413: LimitError}
+
+
+def model_route(model: str, action: str) -> str:
+    return f"/v1/models/{quote(model, safe='').replace('.', '%2E')}/{action}"
+
+
+class Transport:
+    def __init__(self, url: str | None, token: str | None, retry_for: float) -> None:
+        settings = load_settings(url=url)
+        secret = settings.token or settings.ingest_token or settings.read_token
+        token = (token or (secret.get_secret_value() if secret else "")).strip()
+        if not token.isprintable():  # httpx would quote it in its own complaint
+            raise ClickcalError("The token holds a control character.")
+        try:
+            address = httpx.URL(settings.url if "://" in settings.url else f"http://{settings.url}")
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host:
+            raise ClickcalError("The service's address must look like http://127.0.0.1:8000.")
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retry_for = retry_for
+        self._http = httpx.Client(
+            base_url=address,
+            headers={b"Authorization": f"Bearer {token}".encode()} if token else None,
+            timeout=httpx.Timeout(120, connect=5),
+            limits=httpx.Limits(keepalive_expiry=2),  # well before the service closes an idle connection
+            trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),  # no proxy can reach those
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, method: str, path: str, *, retry_for: float | None = None, **request: Any) -> httpx.Response:
+        """Try until the service is available, with growing pauses."""
+        deadline = time.monotonic() + (self._retry_for if retry_for is None else retry_for)
+        pause = 0.1
+        while True:
+            try:
+                with self._answer(method, path, **request) as answer:
+                    answer.read()
+                    return answer
+            except UnavailableError as error:
+                pause = max(pause, getattr(error, "retry_after", 0))
+                if time.monotonic() + pause >= deadline:
+                    raise
+                time.sleep(pause * random.uniform(1, 1.25))
+                pause = min(2 * pause, 2)
+
+    def download(self, path: str, target: Path, query: dict[str, Any]) -> None:
+        """An earlier file at `target` is replaced only by a whole new one."""
+        partial = target.with_name(f"{target.name}.part")
+        try:
+            with partial.open("wb") as file, self._answer("GET", path, params=query, timeout=None) as answer:
+                file.writelines(answer.iter_bytes())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    @contextmanager
+    def _answer(self, method: str, path: str, **request: Any) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, **request) as answer:
+                if answer.status_code >= 300 and answer.status_code != 304:
+                    raise self._refusal(answer)
+                if answer.status_code == 200 and answer.headers.get("content-type", "").startswith("text/"):
+                    raise UnavailableError(f"What answers at {self.url} is not clickcal.")
+                yield answer
+        except httpx.RequestError as error:
+            cause = str(error).rpartition("] ")[2].rstrip(".") or type(error).__name__
+            raise UnavailableError(f"Cannot reach {self.url} ({cause}). Is `clickcal serve` running there?") from None
+
+    def _refusal(self, answer: httpx.Response) -> ClickcalError:
+        answer.read()
+        status = answer.status_code
+        try:
+            message = str(answer.json()["detail"])
+        except (ValueError, KeyError, TypeError):
+            message = f"{self.url} answered {status} {answer.reason_phrase}."
+        if status in (408, 429) or status >= 500:
+            wait = answer.headers.get("retry-after", "")
+            return _Busy(message, int(wait) if wait.isdecimal() else 0)
+        return _ERRORS.get(status, ClickcalError)(message)
+
+
+class _Busy(UnavailableError):
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+def repeat_in_background(work: Callable[[], object], seconds: float, until: threading.Event, consequence: str) -> None:
+    """A failure is logged once, with its `consequence`, and the work is tried again at the next turn."""
+
+    def loop() -> None:
+        last_fault = None
+        while not until.wait(seconds):
+            try:
+                work()
+                last_fault = None
+            except Exception as error:
+                if str(error) != last_fault and not until.is_set():
+                    logger.warning("%s %s", error, consequence)
+                last_fault = str(error)
+
+    threading.Thread(target=loop, name="clickcal-client", daemon=True).start()

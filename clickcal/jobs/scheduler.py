@@ -1,0 +1,79 @@
+"""APScheduler calls the jobs; what is due is decided by the jobs themselves, on event time."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from clickcal.errors import ClickcalError
+from clickcal.jobs.retention import apply_retention
+from clickcal.jobs.run import run_jobs
+from clickcal.storage.store import Store
+from clickcal.times import MINUTE, SLOT
+
+logger = logging.getLogger("clickcal")
+# APScheduler warns of every tick that finds the last one still at work, which is how a backlog is meant to be cleared.
+_quiet = logging.getLogger("clickcal.apscheduler")
+_quiet.setLevel(logging.ERROR)
+
+QUIET, LONGEST_WAIT = 1.0, 30.0
+
+
+class BetweenClickLoads:
+    """Runs the jobs, but not while a load of clicks is half sent.
+
+    An hour of clicks often comes in several batches in no order. The first moves the newest click an hour on, and
+    judged then, the hour would seem to have lost most of its clicks.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._judged_to = store.newest_click
+        self._waiting_since: float | None = None
+
+    def __call__(self, store: Store) -> None:
+        if not self.must_wait(store, time.time()):
+            run_jobs(store)
+
+    def must_wait(self, store: Store, now: float) -> bool:
+        newest, last_batch = store.newest_click, store.counters.last_clicks
+        jumped = newest is not None and (self._judged_to is None or newest - self._judged_to > SLOT)
+        if jumped and last_batch is not None and now - last_batch < QUIET:
+            self._waiting_since = self._waiting_since or now
+            if now - self._waiting_since < LONGEST_WAIT:
+                return True
+        self._judged_to, self._waiting_since = newest, None
+        return False
+
+
+@contextmanager
+def scheduled(store: Store) -> Iterator[None]:
+    """Run each job at once, and then at its interval, until the block ends."""
+    jobs: dict[str, tuple[Callable[[Store], object], float]] = {
+        "calibration": (BetweenClickLoads(store), 1),
+        "retention": (apply_retention, 10 * MINUTE),
+    }
+    scheduler = BackgroundScheduler(timezone=UTC, logger=_quiet, job_defaults={"misfire_grace_time": None})
+
+    def run(name: str, job: Callable[[Store], object]) -> None:
+        counters = store.counters
+        try:
+            job(store)
+        except Exception as error:
+            if scheduler.running and counters.job_errors.get(name) != str(error):
+                logger.error("The %s job failed: %s", name, error, exc_info=not isinstance(error, ClickcalError))
+            counters.job_failures[name] += 1
+            counters.job_errors[name] = str(error)
+        else:
+            counters.job_errors.pop(name, None)
+            counters.job_finished[name] = time.time()
+
+    for name, (job, seconds) in jobs.items():
+        scheduler.add_job(run, "interval", (name, job), seconds=seconds, next_run_time=datetime.now(UTC))
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown(wait=False)  # closing the store ends a job that is still catching up

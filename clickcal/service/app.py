@@ -1,0 +1,59 @@
+"""The FastAPI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI
+
+from clickcal.jobs.scheduler import scheduled
+from clickcal.service import copies, ingest, launches, models, serving
+from clickcal.service.access import Access
+from clickcal.service.answers import Json, answer_errors
+from clickcal.service.bodies import Lane
+from clickcal.service.depends import TheStore
+from clickcal.storage.store import Store
+
+probes = APIRouter()
+
+
+@probes.get("/healthz")
+async def healthy() -> Json:
+    """The process answers."""
+    return Json({"status": "ok"})
+
+
+@probes.get("/readyz")
+def ready(store: TheStore) -> Json:
+    """The maps are loaded and the event store answers."""
+    with store.read() as cursor:
+        cursor.execute("FROM meta").fetchall()
+    return Json({"status": "ready"})
+
+
+def create_app(store: Store) -> FastAPI:
+    """The service over an open store. Its scheduler runs for as long as the application does."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with scheduled(store):
+            yield
+
+    # FastAPI's own documentation pages load their scripts from a CDN, so only the OpenAPI document is served.
+    app = FastAPI(
+        title="clickcal",
+        version=version("clickcal"),
+        lifespan=lifespan,
+        default_response_class=Json,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.store = store
+    app.state.serving = Lane(workers=1, places=1024)
+    app.state.ingest = Lane(workers=2, places=64)
+    app.state.queries = Lane(workers=4, places=64)
+    app.add_middleware(Access, settings=store.settings)
+    answer_errors(app)
+    for router in (serving.router, ingest.router, models.router, launches.router, copies.router, probes):
+        app.include_router(router)
+    return app
