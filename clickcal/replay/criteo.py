@@ -1,6 +1,8 @@
 """Criteo's layouts: the official Parquet, the headerless click logs, CSV with a header, and the attribution log."""
 
+import csv
 import re
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +14,7 @@ from clickcal.replay import download
 from clickcal.replay.rows import CATEGORY_NAMES, NUMBER_NAMES, CriteoRows
 from clickcal.storage.columns import RULES, TEXT, Rule, as_number
 from clickcal.storage.logs import scratch_database
-from clickcal.storage.sources import Part, open_parts, reading
+from clickcal.storage.sources import Part, csv_sql, files_of, first_lines, _format_of as format_of, open_parts, reading
 from clickcal.storage.sql import Connection, literal
 from clickcal.storage.validation import Field, fault_sql, first_fault, headings, listed, select_sql
 
@@ -41,11 +43,7 @@ def load_criteo(source: Any, *, limit: int = MAX_ROWS, progress: download.Progre
     if official:
         source = download.fetch(download.OFFICIAL, progress)
     with scratch_database() as connection:
-        part, *more = open_parts(connection, source, _HEADINGS)
-        if more:
-            raise ClickcalError(f"{source} holds several text files; name the one to read.")
-        if not part.types:
-            raise ClickcalError(f"{part.name} has no rows.")
+        part = _open(connection, source)
         fields = _fields(part)
         table = _checked(connection, part._replace(sql=f"(FROM {part.sql} LIMIT {limit + 1})"), fields)
     name = "Criteo's official shard" if official else part.files[0].name if len(part.files) == 1 else part.name
@@ -61,11 +59,46 @@ def load_criteo(source: Any, *, limit: int = MAX_ROWS, progress: download.Progre
     return CriteoRows(table["label"].to_numpy().astype(float), frame(_NUMBER_RULE), frame(_CATEGORY_RULE), name)
 
 
+def _open(connection: Connection, source: Any) -> Part:
+    files = files_of(source) or []
+    if len(files) == 1 and format_of(files[0], str(files[0])) == "csv" and (part := _headerless(files[0])):
+        return part
+    part, *more = open_parts(connection, source, _HEADINGS)
+    if more:
+        raise ClickcalError(f"{source} holds several text files; name the one to read.")
+    if not part.types:
+        raise ClickcalError(f"{part.name} has no rows.")
+    return part
+
+
+def _headerless(path: Path) -> Part | None:
+    """The click logs' own layout, unless a header names the columns. Lines above the first full row are a title."""
+    lines = first_lines(path)
+    with reading(str(path)):
+        splits = [
+            (next(csv.reader([line], delimiter=separator)), skip, separator)
+            for skip, line in enumerate(lines)
+            for separator in "\t,;|"
+            if line.strip()
+        ]
+    if not splits or any(cell.strip().lower() in _HEADINGS for cells, _, _ in splits for cell in cells):
+        return None
+    width = max(len(cells) for cells, _, _ in splits)
+    if width == len(_POSITIONS) - 1:
+        raise ClickcalError(f"{path} has 39 fields, so the label is missing, as in Criteo's unlabelled test.txt.")
+    if width != len(_POSITIONS):
+        raise ClickcalError(
+            f"{path} is in none of Criteo's layouts: it has no header with `label` or `click`, "
+            f"and its rows have {width:,} fields rather than 40 (the label, 13 counts and 26 categories)."
+        )
+    skip, separator = next((skip, separator) for cells, skip, separator in splits if len(cells) == width)
+    sql = csv_sql(path, _POSITIONS, separator, skip=skip, header=False)
+    return Part(str(path), sql, dict.fromkeys(_POSITIONS, "VARCHAR"), "csv", (path,))
+
+
 def _fields(part: Part) -> list[Field]:
     """The label, the counts and the categories, under the file's own names in lower case."""
     sources = headings(part, {})
-    if all(re.fullmatch(r"_\d+", name) for name in sources):
-        sources = _by_position(part)
     label = next((name for name in _LABELS if name in sources), None)
     if label is None:
         raise ClickcalError(f"{part.name}: the label is missing; there is no `label` or `click` in {listed(sources)}.")
@@ -78,18 +111,6 @@ def _fields(part: Part) -> list[Field]:
         )
     rules, sources = {"label": _LABEL_RULE} | rules, sources | {"label": sources[label]}
     return [Field(name, sources[name], part.types[sources[name]], rule) for name, rule in rules.items()]
-
-
-def _by_position(part: Part) -> dict[str, str]:
-    count = len(part.types)
-    if count == len(_POSITIONS) - 1:
-        raise ClickcalError(f"{part.name} has 39 fields, so the label is missing, as in Criteo's unlabelled test.txt.")
-    if count != len(_POSITIONS):
-        raise ClickcalError(
-            f"{part.name} is in none of Criteo's layouts: it has no header with `label` or `click`, "
-            f"and {count:,} fields rather than 40 (the label, 13 counts and 26 categories)."
-        )
-    return dict(zip(_POSITIONS, part.types, strict=True))
 
 
 def _checked(connection: Connection, part: Part, fields: list[Field]) -> pa.Table:

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import OneHotEncoder, TargetEncoder
 
+from clickcal.calibration.sample import Coded
 from clickcal.calibration.segments import Floats
 from clickcal.errors import ClickcalError
 from clickcal.replay.rows import CriteoRows
@@ -20,12 +21,12 @@ MAX_DIMENSION_VALUES = 50
 MIN_EACH_LABEL = 5
 
 
-def require_both_labels(rows: CriteoRows, purpose: str) -> None:
+def require_both_labels(rows: CriteoRows, part: str) -> None:
     clicks = int(rows.clicked.sum())
     if min(clicks, len(rows) - clicks) < MIN_EACH_LABEL:
         raise ClickcalError(
-            f"{rows.source} is too small: the {len(rows):,} rows to {purpose} on have {clicks:,} clicks, "
-            f"but need at least {MIN_EACH_LABEL} clicks and {MIN_EACH_LABEL} non-clicks."
+            f"{rows.source} is too small: {part} has {clicks:,} clicks in {len(rows):,} rows, "
+            f"but needs at least {MIN_EACH_LABEL} clicks and {MIN_EACH_LABEL} non-clicks."
         )
 
 
@@ -55,7 +56,7 @@ class BoostedTrees:
     """
 
     def __init__(self, train: CriteoRows, *, rounds: int, seed: int) -> None:
-        self._encoder = TargetEncoder(target_type="binary", smooth=50, cv=KFold(5, shuffle=True, random_state=seed))
+        self._encoder = TargetEncoder(target_type="binary", smooth=50, cv=KFold(5, shuffle=True, random_state=seed % 2**32))
         self._numbers = train.numbers.columns[train.numbers.notna().any()]
         rates = self._encoder.fit_transform(train.codes(), train.clicked)
         self._model = HistGradientBoostingClassifier(
@@ -64,7 +65,7 @@ class BoostedTrees:
             min_samples_leaf=100,
             l2_regularization=30,
             early_stopping=False,
-            random_state=seed,
+            random_state=seed % 2**32,
         ).fit(np.hstack([train.numbers[self._numbers], rates]), train.clicked)
 
     def score(self, rows: CriteoRows) -> Floats:
@@ -90,13 +91,13 @@ def score_held_out(rows: CriteoRows, seed: int) -> tuple[pa.Table, tuple[str, ..
     """
     cut = int(REPLAY_TRAINING_SHARE * len(rows))
     train, held_out = rows.take(slice(cut)), rows.take(slice(cut, None))
-    require_both_labels(train, "train")
+    require_both_labels(train, "its first quarter, which the model trains on,")
     dimensions = pick_dimensions(train)
     scores = BoostedTrees(train, rounds=80, seed=seed).score(held_out)
-    return scored_table(held_out, scores, dimensions), dimensions
+    return scored_table(scores, held_out.clicked, {name: held_out.coded(name) for name in dimensions}), dimensions
 
 
-def scored_table(rows: CriteoRows, scores: Floats, dimensions: tuple[str, ...]) -> pa.Table:
+def scored_table(scores: Floats, clicked: Floats, segments: dict[str, Coded]) -> pa.Table:
     """Rows as a log that the gate and the service read."""
-    segments = {name: pa.array(rows.categories[name]).cast(pa.string()) for name in dimensions}
-    return pa.table({"score": scores, "clicked": rows.clicked.astype(np.int8), **segments})
+    texts = {name: pa.array(column.values).take(column.codes) for name, column in segments.items()}
+    return pa.table({"score": scores, "clicked": clicked.astype(np.int8), **texts})
