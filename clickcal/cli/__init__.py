@@ -5,7 +5,7 @@ import traceback
 
 import typer
 
-from clickcal.cli import abtest, auction, backtest, checks, demo, deploy, maps, operate, serve, train
+from clickcal.cli import abtest, auction, backtest, checks, demo, deploy, maps, operate, records, serve, train
 from clickcal.errors import ClickcalError
 
 ERROR = 2
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (demo, serve, operate, checks, maps, backtest, train, auction, abtest, deploy):
+for module in (demo, serve, operate, checks, maps, backtest, train, auction, abtest, records, deploy):
     app.add_typer(module.commands)
 
 
