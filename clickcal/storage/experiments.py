@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clickcal.abtest.filters import Outcomes
-from clickcal.calibration.sample import Sample
+from clickcal.calibration.sample import Coded, Sample
 from clickcal.calibration.segments import Floats, Ints
 from clickcal.errors import ClickcalError
 from clickcal.storage.columns import RULES, Rule, as_flag, as_number
 from clickcal.storage.logs import Log, open_log
-from clickcal.storage.samples import as_sample
 from clickcal.storage.sql import quote, segment_sql
 from clickcal.storage.validation import listed
 
@@ -73,8 +72,15 @@ def read_auction_log(
             f"SELECT {', '.join(values)} FROM (SELECT *, row_number() OVER () AS _row FROM {log.relation}"
             f" WHERE weight > 0) WHERE {luck} / {2**64:e} <= {share:e} ORDER BY {', '.join(order)}"
         ).to_arrow_table()
+    rows = Sample(
+        table["score"].to_numpy(),
+        table["clicked"].to_numpy().astype(float),
+        table["weight"].to_numpy(),
+        {name: _coded(table[name]) for name in names},
+    )
+    request, user = (_coded(table[f"_{name}"]).codes if name in log.columns else None for name in ("request", "user"))
     bid, truth = (table[f"_{name}"].to_numpy() if name in log.columns else None for name in ("bid", "truth"))
-    return AuctionLog(as_sample(table, names), _codes(table, "request"), _codes(table, "user"), bid, truth, share)
+    return AuctionLog(rows, request, user, bid, truth, share)
 
 
 def _count_auction_rows(log: Log) -> int:
@@ -93,11 +99,10 @@ def _count_auction_rows(log: Log) -> int:
     return int(rows)
 
 
-def _codes(table: "pa.Table", name: str) -> Ints | None:
-    """A number for each distinct value, in order of first appearance."""
-    if f"_{name}" not in table.column_names:
-        return None
-    return table[f"_{name}"].combine_chunks().dictionary_encode().indices.to_numpy().astype(np.intp)
+def _coded(column: "pa.ChunkedArray") -> Coded:
+    """Values are numbered in order of first appearance, which keeps requests in time order."""
+    encoded = column.combine_chunks().dictionary_encode()
+    return Coded(encoded.indices.to_numpy().astype(np.intp), tuple(encoded.dictionary.to_pylist()))
 
 
 def read_experiment(source: Any, *, control: str | None = None, column: Mapping[str, str] | None = None) -> Experiment:
