@@ -68,7 +68,7 @@ def _false_alarms(case: str, draw: Callable[[np.random.Generator], np.ndarray], 
     )
 
 
-def _hidden_loss(case: str, control: Callable, treatment: Callable, users: int = 100_000, trials: int = 100) -> Result:
+def _hidden_loss(case: str, control: Callable, treatment: Callable, users: int = 100_000, trials: int = 200) -> Result:
     rng, treated = np.random.default_rng(2), np.arange(users) >= users // 2
     better = harsh = 0
     for seed in range(trials):
@@ -100,8 +100,8 @@ def _criteo() -> Result:
     min_diff = {line["name"]: line["min_diff"] for line in result["filters"]}
     return Result(
         case,
-        f"{len(values):,} users; minimum difference {min_diff['none']:.0%} unfiltered, {min_diff[result['chosen']]:.0%} "
-        f"with {result['chosen']}, which cuts {result['value_cut']:.0%} of the value; {result['decision']}",
+        f"{len(values):,} users; minimum difference {min_diff['none']:.0%} unfiltered, {min_diff['cap p99']:.0%} with "
+        f"cap p99, {min_diff['cap p90']:.0%} with cap p90; chosen: {result['chosen']}",
     )
 
 

@@ -24,7 +24,7 @@ def checksum_of(arrays: Iterable[ArrayLike]) -> str:
     """SHA-256 of the numbers that a run worked on, so that it does not depend on the file's format."""
     digest = hashlib.sha256()
     for array in arrays:
-        digest.update(np.ascontiguousarray(array, dtype="<f8"))
+        digest.update(np.ascontiguousarray(array, dtype="<f8").data)
     return digest.hexdigest()
 
 

@@ -143,11 +143,11 @@ def _largest(column: Coded, weight: Floats) -> Coded:
 def _table(tallies: dict[str, _Tally], fold: Ints, size: Floats, column: Coded) -> list[dict[str, Any]]:
     """One line per value of the column, with each set of scores' figures."""
     used = size > 0
-    sums = {}
+    sums: dict[str, Floats] = {}
     for name, tally in tallies.items():
         cell = column.codes[tally.row] * FOLDS + fold[tally.row]
         by_cell = [np.bincount(cell, measure, len(column.values) * FOLDS) for measure in tally[1:]]
-        sums[name] = np.reshape(by_cell, (len(by_cell), -1, FOLDS))[:, :, used]
+        sums[name] = np.array(by_cell, dtype=float).reshape(len(by_cell), -1, FOLDS)[:, :, used]
     first = next(iter(sums.values()))
     return [
         {
