@@ -28,7 +28,15 @@ def evidence(expected: Floats, clicks: Floats, noise: Floats, tolerance: Floats)
     edge = np.concatenate([1 + margin] * 3 + [1 - margin] * 3, axis=-1)
     other = np.concatenate([far, 1 / far], axis=-1)
     gain = clicks[..., None] * np.log(edge / other) - expected[..., None] * (1 / other - 1 / edge)
-    return gain / _damping(expected * (HOUR / SLOT), noise)[..., None]
+    return gain / (noise + _WANDER * expected * (HOUR / SLOT))[..., None]
+
+
+def led_by_largest(tests: Floats) -> Floats:
+    """Hold down the tests of small drifts while a larger one fires: they would be the slowest to notice its repair."""
+    sides = tests.reshape(-1, 2, TESTS // 2).copy()
+    larger_fires = np.flip(np.logical_or.accumulate(np.flip(sides >= THRESHOLD, -1), -1), -1)[..., 1:]
+    sides[..., :-1] = np.where(larger_fires, np.minimum(sides[..., :-1], RESOLVED + 1), sides[..., :-1])
+    return sides.reshape(tests.shape)
 
 
 def strength(expected: Floats, clicks: Floats, noise: Floats, tolerance: Floats, *, high: bool) -> Floats:
@@ -36,10 +44,6 @@ def strength(expected: Floats, clicks: Floats, noise: Floats, tolerance: Floats,
     at_edge = np.maximum(expected / (1 + tolerance if high else 1 - tolerance), 1e-12)
     past = clicks < at_edge if high else clicks > at_edge
     return np.where(past, xlogy(clicks, clicks / at_edge) - clicks + at_edge, 0) / noise
-
-
-def _damping(expected_per_hour: Floats, noise: Floats) -> Floats:
-    return noise + _WANDER * expected_per_hour
 
 
 def roughness(expected: Floats, clicks: Floats, weight: Floats) -> Floats:

@@ -53,10 +53,10 @@ def find_root(
     explainer = None
     for _ in range(_MOST_ROOTS):
         left = np.minimum(strengths(), plain)
-        if left[suspect] < min(drift.THRESHOLD, plain[suspect] / 2):
+        if left[suspect] <= min(drift.THRESHOLD, plain[suspect] / 2):
             return explainer
         best = int(np.argmax(left))
-        if left[best] <= left[suspect]:
+        if best == suspect:
             break
         allow_for(best)
         if explainer is None and best not in firing and eligible(best):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
@@ -62,10 +63,11 @@ class Delays:
         below, above = self.curves[rows, step], self.curves[rows, step + 1]
         return np.where(age < 0, 0, below + (above - below) * (position - step))
 
-    def arrived_by_slot(self, since_start: Floats) -> Floats:
-        """F for every curve, averaged over the impressions of a slot that began `since_start` seconds ago."""
-        ages = since_start[:, None] - SLOT * (np.arange(10) + 0.5) / 10
-        return self.arrived(np.arange(len(self.curves))[:, None, None], ages).mean(axis=-1)
+    def arrived_by_slot(self, since_start: Floats, length: Floats | float = SLOT) -> Floats:
+        """F for every curve, averaged over the impressions of slots that began `since_start` seconds ago."""
+        ages = since_start[:, None] - np.multiply.outer(length, (np.arange(10) + 0.5) / 10)
+        steps = Delays(self.edges, np.eye(len(self.edges)), self.settled, {})  # F is linear in a curve's points
+        return self.curves @ steps.arrived(np.arange(len(self.edges))[:, None, None], ages).mean(axis=-1)
 
     def quantile(self, share: float, row: int = 0) -> float:
         """The delay within which this share of a curve's clicks arrive."""
@@ -76,14 +78,13 @@ class Delays:
         """The age past which no curve awaits more than one click in a thousand."""
         return float(self.edges[np.argmax(self.curves.min(axis=0) >= 0.999)])
 
-    def spread(self, sent: Floats, rows: Ints) -> Floats:
-        """Clicks by the slot in which they arrive, from clicks by their impression's slot (the last axis)."""
-        slots = sent.shape[-1]
-        lags = min(slots, int(self.reach // SLOT) + 2)
-        kernel = np.diff(self.arrived_by_slot(SLOT * np.arange(lags + 1.0)))[rows]
-        size = 2 ** int(slots + lags).bit_length()
-        arrivals = np.fft.irfft(np.fft.rfft(sent, size) * np.fft.rfft(kernel, size), size)[..., :slots]
-        return np.where(arrivals > 1e-9 * sent.max(initial=0), arrivals, 0)
+    def spread(self, sent: Floats, rows: Ints, last: int) -> Floats:
+        """The clicks that arrive in the `last` slots, from clicks by their impression's slot (the last axis)."""
+        lags = min(sent.shape[-1], int(self.reach // SLOT) + 2)
+        kernel = np.diff(self.arrived_by_slot(SLOT * np.arange(lags + 1.0)))[rows, ::-1]
+        padded = np.concatenate([np.zeros((*sent.shape[:-1], lags - 1)), sent], axis=-1)
+        windows = sliding_window_view(padded, lags, axis=-1)[..., sent.shape[-1] - last :, :]
+        return np.einsum("...stk,sk->...st", windows, kernel)
 
 
 NO_DELAY = Delays(np.array([0.0, 1.0]), np.ones((1, 2)), np.ones(1, bool), {})

@@ -55,7 +55,7 @@ def test_spreading_moves_clicks_later_and_loses_none():
     delays = observed(DAY, slow_video)
     sent = np.zeros((1, DAY // SLOT))
     sent[0, 3] = 100
-    arrivals = delays.spread(sent, delays.rows_of([VIDEO]))[0]
+    arrivals = delays.spread(sent, delays.rows_of([VIDEO]), sent.shape[1])[0]
     assert not arrivals[:3].any()
     assert arrivals.sum() == pytest.approx(100, rel=0.002)
     assert (np.arange(len(arrivals)) - 3) @ arrivals / 100 * SLOT == pytest.approx(90 * MINUTE, rel=0.06)

@@ -1,0 +1,60 @@
+"""The refit: learn a map from the rolling window, and publish it unless it is worse than the current one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clickcal.calibration import fitting
+from clickcal.calibration.sample import Sample
+from clickcal.calibration.segments import columns_of
+from clickcal.jobs.view import View
+from clickcal.storage.samples import sample_rows
+from clickcal.times import iso
+
+_ROWS_PER_CLICK = 6
+"""Non-clicks beyond five a click add time to a fit, and next to no information."""
+_FEWEST_ROWS, _MOST_ROWS = 20_000, 500_000
+_LEAST_EXPOSURE = 0.02
+
+
+def refit(view: View, horizon: float) -> dict[str, Any]:
+    store, model, settings = view.store, view.model, view.store.settings
+    current = store.current_map(model)
+    sample = _window(view, horizon)
+    if not sample.clicked.any():
+        publish, reason = False, "The window holds no clicks to learn from."
+    else:
+        calibrator, publish, reason, _ = fitting.refit(
+            sample,
+            view.traffic.dimensions,
+            current=current if current.version else None,
+            method=settings.method,
+            negative_rate=settings.negative_rate,
+        )
+    if publish:
+        current = store.publish_map(model, calibrator, reason)
+    else:
+        store.registry.record_refusal(model, reason, at=view.present)
+    return {"model": model, "published": publish, "version": current.version, "reason": reason, "through": iso(horizon)}
+
+
+def _window(view: View, horizon: float) -> Sample:
+    """The window's rows, each with its exposure. It reaches further back by as much time as was left out of it."""
+    traffic, length = view.traffic, view.store.settings.window
+    start = horizon - length
+    for each in sorted(traffic.left_out, key=lambda each: -each.start):
+        start -= max(0, min(each.end or horizon, horizon) - max(each.start, start))
+        if each.start < start < (each.end or horizon):
+            start = each.start - length / 4
+    [(clicks,)] = traffic.cursor.execute(f"SELECT count(*) FROM matches WHERE {traffic.kept(start)}").fetchall()
+    limit = int(np.clip(_ROWS_PER_CLICK * clicks, _FEWEST_ROWS, _MOST_ROWS))
+    rows = f"(SELECT *, _final AS exposure FROM {traffic.rows(start)})"
+    sample = sample_rows(traffic.cursor, rows, columns_of(traffic.dimensions), limit=limit)
+    if not len(sample):
+        return sample
+    assert sample.ts is not None and sample.exposure is not None and view.clicks_through is not None
+    curves = view.delays.rows_of_impressions(sample.segments, len(sample))
+    awaited = view.delays.arrived(curves, view.clicks_through - sample.ts) * view.delays.settled[curves]
+    exposure = np.maximum(sample.exposure, awaited)
+    return replace(sample, exposure=exposure).take(exposure >= _LEAST_EXPOSURE)

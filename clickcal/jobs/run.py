@@ -1,0 +1,113 @@
+"""Do whatever work is due, by each model's own event time. The scheduler and backtests both call this."""
+
+import logging
+import threading
+from typing import Any
+
+from clickcal.errors import ConflictError, UnavailableError
+from clickcal.jobs.gaps import update_stall_alerts
+from clickcal.jobs.refit import refit
+from clickcal.jobs.view import View, open_view, remembered
+from clickcal.jobs.watch import watch
+from clickcal.storage.rollups import compact
+from clickcal.storage.store import Store
+from clickcal.times import DAY, SLOT, iso
+
+logger = logging.getLogger(__name__)
+
+_TIMES = ("jobs_done_through", "clicks_through", "judged_through", "last_refit")
+_NOTHING_DONE = dict.fromkeys([*_TIMES, "refit_error", "tally"]) | {"warming_up": True, "refits": 0}
+_LATE_GROWTH = 1.1
+"""The jobs go over a window again once late rows have grown it by this factor."""
+
+
+def progress(store: Store, model: str) -> dict[str, Any]:
+    """How far the jobs have got with a model."""
+    state = _state(store, model)
+    return {name: iso(value) if name in _TIMES else value for name, value in state.items() if name != "tally"}
+
+
+def run_jobs(store: Store) -> None:
+    """One model's failure holds up no other; the first is raised at the end."""
+    failures = []
+    with _lock(store):
+        for model in list(store.spans()):
+            if store.registry.retired(model):
+                continue
+            version = store.batch, store.registry.held(model), tuple(store.registry.exclusions(model))
+            try:
+                remembered(store, ("jobs", model), version, lambda: _run(store, model))  # noqa: B023
+            except Exception as error:
+                failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def refit_now(store: Store, model: str) -> dict[str, Any]:
+    """Refit without waiting for the hour."""
+    if store.registry.held(model):
+        raise ConflictError(f"A rollback holds the map of {model}; release it first.")
+    with _lock(store):
+        result = _run(store, model, refit_anyway=True)
+    if result is None:
+        reason = _state(store, model)["refit_error"] or "The service is warming up: click delays are not known yet."
+        return {"model": model, "published": False, "version": store.current_map(model).version, "reason": reason}
+    return result
+
+
+def _lock(store: Store) -> threading.Lock:
+    return remembered(store, "lock", None, threading.Lock)
+
+
+def _state(store: Store, model: str) -> dict[str, Any]:
+    return _NOTHING_DONE | (store.registry.state(f"jobs/{model}") or {})
+
+
+def _run(store: Store, model: str, *, refit_anyway: bool = False) -> dict[str, Any] | None:
+    """After a pause the watch goes through every slot, but only the newest map could be served, so one refit does."""
+    state, result, every = _state(store, model), None, store.settings.refit_every
+    with open_view(store, model) as view:
+        if (horizon := view.horizon) is not None:
+            late = state["tally"] is not None and _has_grown(view, *state["tally"])
+            waited = state["warming_up"] and state["jobs_done_through"] is not None
+            view = watch(
+                view,
+                horizon,
+                earliest_alert=horizon if waited else state["judged_through"] or 0,
+                again_from=state["tally"][0] if late else None,
+            )
+            state["judged_through"] = horizon
+            due = late or state["last_refit"] is None or horizon // every > state["last_refit"] // every
+            if due or refit_anyway:
+                state["tally"] = _tally(view, int((horizon - store.settings.window) // SLOT), int(horizon // SLOT) + 1)
+                if not store.registry.held(model):
+                    result = _refit(view, horizon, state)
+        update_stall_alerts(view)
+    state |= {"jobs_done_through": view.present, "clicks_through": view.clicks_through, "warming_up": horizon is None}
+    store.registry.set_state(f"jobs/{model}", state)
+    settled = (state["judged_through"] or 0) - store.settings.window - DAY
+    compact(store, model, view.folded, hourly_before=settled)
+    return result
+
+
+def _tally(view: View, first: int, end: int) -> list[float]:
+    return [first, end, *view.everything.overall(first, end, "impressions", "arrived")]
+
+
+def _has_grown(view: View, first: int, end: int, *counts: float) -> bool:
+    now = _tally(view, first, end)[2:]
+    return any(new > _LATE_GROWTH * old for new, old in zip(now, counts, strict=True))
+
+
+def _refit(view: View, horizon: float, state: dict[str, Any]) -> dict[str, Any] | None:
+    """A refit that fails leaves the last good map serving, and is tried again with the next rows."""
+    try:
+        result = refit(view, horizon)
+    except (UnavailableError, ConflictError):
+        raise
+    except Exception as error:
+        logger.exception("The refit of %r failed", view.model)
+        state["refit_error"] = f"The refit failed: {error}"
+        return None
+    state |= {"last_refit": horizon, "refit_error": None, "refits": state["refits"] + 1}
+    return result

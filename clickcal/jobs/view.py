@@ -1,0 +1,126 @@
+"""What is known of a model's traffic at this moment: how far it can be judged, its delays, and what is left out."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from clickcal.alerts.stalls import Gap
+from clickcal.calibration.delays import NO_DELAY, Delays, estimate_delays
+from clickcal.calibration.segments import OVERALL, Floats, Ints, Segment, columns_of
+from clickcal.errors import NotFoundError
+from clickcal.storage.rollups import Folded, fold
+from clickcal.storage.store import Store
+from clickcal.storage.traffic import LeftOut, Traffic, open_traffic
+from clickcal.times import HOUR, SLOT
+
+T = TypeVar("T")
+
+_DELAY_WINDOWS = 3
+"""Delays are learned from the impressions of this many click windows."""
+_DELAY_CLICKS = 50_000
+_STRAY_SHARE = 0.01
+"""Traffic counts as labelled while no more than this share of it awaits clicks."""
+
+_memory: WeakKeyDictionary[Store, dict[Hashable, tuple[Hashable, Any]]] = WeakKeyDictionary()
+
+
+def remembered(store: Store, name: Hashable, version: Hashable, compute: Callable[[], T]) -> T:
+    """The value last computed under this name, unless its version has changed."""
+    memory = _memory.setdefault(store, {})
+    if (known := memory.get(name)) is None or known[0] != version:
+        known = memory[name] = version, compute()
+    return known[1]
+
+
+@dataclass(frozen=True)
+class View:
+    store: Store
+    model: str
+    folded: Folded
+    traffic: Traffic
+    gaps: list[Gap]
+    present: float
+    clicks_through: float | None
+    """The time up to which clicks have been received."""
+    delays: Delays
+
+    @property
+    def horizon(self) -> float | None:
+        """The time up to which the model can be judged; `None` while it is warming up."""
+        return min(self.present, self.clicks_through) if self.delays.known and self.clicks_through is not None else None
+
+    def exposure(self, curves: Ints, slots: Ints) -> Floats:
+        """The share of clicks received so far, for impressions on these delay curves and in these slots."""
+        if self.clicks_through is None:
+            return np.zeros(len(slots))
+        distinct, position = np.unique(slots, return_inverse=True)
+        starts = distinct * float(SLOT)
+        shares = self.delays.arrived_by_slot(self.clicks_through - starts, np.minimum(self.present - starts, SLOT))
+        return shares[curves, position]
+
+    def with_gaps(self, gaps: list[Gap]) -> "View":
+        return replace(self, gaps=gaps, traffic=replace(self.traffic, left_out=_left_out(self.store, self.model, gaps)))
+
+    @property
+    def everything(self) -> Traffic:
+        """The traffic with nothing left out."""
+        return replace(self.traffic, left_out=())
+
+
+@contextmanager
+def open_view(store: Store, model: str) -> Iterator[View]:
+    """Fold in every acknowledged row, then look."""
+    folded = fold(store, model) if model in store.spans() else Folded()
+    if (present := folded.joined.present) is None:
+        raise NotFoundError(f"The model {model!r} has no impressions yet.")
+    stored = (store.registry.state(f"gaps/{model}") or {}).get("gaps", [])
+    gaps = [Gap(Segment(*segment), *rest) for segment, *rest in stored]
+    gaps = [gap for gap in gaps if gap.segment == OVERALL or gap.segment.dimension in folded.dimensions]
+    with open_traffic(store, model, folded.dimensions, _left_out(store, model, gaps)) as traffic:
+        if _awaits_clicks(store, traffic, folded, present):
+            through = folded.joined.last_click
+            delays = _delays(store, traffic, present, present if through is None else through)
+        else:
+            through, delays = present, NO_DELAY
+        yield View(store, model, folded, traffic, gaps, present, through, delays)
+
+
+def save_gaps(view: View) -> None:
+    view.store.registry.set_state(f"gaps/{view.model}", {"gaps": [[[*gap[0]], *gap[1:]] for gap in view.gaps]})
+
+
+def _left_out(store: Store, model: str, gaps: list[Gap]) -> tuple[LeftOut, ...]:
+    excluded = [LeftOut(OVERALL, start, end) for start, end in store.registry.exclusions(model)]
+    return *excluded, *(LeftOut(gap.segment, gap.start - gap.lead, gap.end) for gap in gaps)
+
+
+def _awaits_clicks(store: Store, traffic: Traffic, folded: Folded, present: float) -> bool:
+    last_awaited, last_click = folded.joined.last_awaited, folded.joined.last_click
+    if last_awaited is None or last_awaited < present - store.settings.click_window:
+        return False
+    if last_click is not None and last_click > present - SLOT:
+        return True
+    first = int((present - store.settings.window) // SLOT)
+    awaited, predicted = replace(traffic, left_out=()).overall(first, None, "awaited", "predicted")
+    return awaited > _STRAY_SHARE * predicted
+
+
+def _delays(store: Store, traffic: Traffic, present: float, through: float) -> Delays:
+    """Learned anew each hour, and on every new batch until they are known."""
+    window = store.settings.click_window
+
+    def learn() -> Delays:
+        dimensions = tuple(dict.fromkeys([*traffic.dimensions, *columns_of(traffic.dimensions)]))
+        start = min(present, through) - _DELAY_WINDOWS * window
+        clicks = traffic.awaited_clicks(start, through, dimensions, most=_DELAY_CLICKS)
+        return estimate_delays(clicks.arrived - clicks.ts, through - clicks.ts, clicks.dimensions, window=window)
+
+    version = through // HOUR, tuple(traffic.dimensions), traffic.left_out
+    delays = remembered(store, ("delays", traffic.model), version, learn)
+    if not delays.known:
+        delays = remembered(store, ("early delays", traffic.model), (version, traffic.batch), learn)
+    return delays

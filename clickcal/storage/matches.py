@@ -1,0 +1,71 @@
+"""Join clicks to their impressions, in whichever order the two arrive."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickcal.storage.events import without_repeats
+from clickcal.storage.sql import Connection, literal
+from clickcal.times import CLOCK_SKEW
+
+
+class Joined(NamedTuple):
+    """How far one model's impressions have been joined."""
+
+    batch: int = 0
+    present: float | None = None
+    last_awaited: float | None = None
+    """The newest impression that came without its label."""
+    last_click: float | None = None
+    """The newest click that found such an impression."""
+
+
+def timestamp(time: float) -> str:
+    return f"make_timestamp({round(time * 1e6)})"
+
+
+def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window: float) -> Joined:
+    """Copy the impressions newly found to be clicked into `matches`, with `_click`, the time of the click."""
+    own, new = f"model = {literal(model)}", f"_batch > {done.batch} AND _batch <= {batch}"
+    [(present, labelled, first_awaited, last_awaited, first_click, last_click)] = cursor.execute(
+        "FROM (SELECT epoch(max(ts)), bool_or(clicked), epoch(min(ts) FILTER (clicked IS NULL)),"
+        f" epoch(max(ts) FILTER (clicked IS NULL)) FROM impressions WHERE {own} AND {new}),"
+        f" (SELECT epoch(min(ts)), epoch(max(ts)) FROM clicks WHERE {new})"
+    ).fetchall()
+    insert = f"INSERT INTO matches BY NAME SELECT * REPLACE ({batch} AS _batch)"
+    if labelled:
+        cursor.execute(f"{insert}, ts AS _click FROM impressions WHERE {own} AND {new} AND clicked")
+    now = Joined(batch, _latest(done.present, present), _latest(done.last_awaited, last_awaited), done.last_click)
+
+    # The times of the clicks that a new pair can hold: new clicks, and those waiting for a new impression.
+    times = [] if first_click is None else [first_click, last_click]
+    times += [] if first_awaited is None else [first_awaited - CLOCK_SKEW, last_awaited + window]
+    if not times or now.last_awaited is None:
+        return now
+    earliest = timestamp(first_awaited if first_click is None else min(times) - window)
+    pairs = cursor.sql(
+        f"SELECT * FROM (FROM impressions WHERE {own} AND clicked IS NULL AND _batch <= {batch}"
+        f" AND ts BETWEEN {earliest} AND {timestamp(max(times) + CLOCK_SKEW)}) AS shown"
+        f" JOIN (SELECT id, ts AS _click FROM clicks WHERE _batch <= {batch}"
+        f" AND ts BETWEEN {timestamp(min(times))} AND {timestamp(max(times))}) AS click USING (id)"
+        f" ANTI JOIN (FROM matches WHERE {own} AND _click >= {earliest} - to_seconds({CLOCK_SKEW})) AS known"
+        " ON known.id = shown.id AND (known.ts = shown.ts OR known._click = click._click)"
+        f" WHERE epoch(_click - ts) BETWEEN {-CLOCK_SKEW} AND {window}"
+    ).to_arrow_table()
+    if not len(pairs):
+        return now
+    cursor.register("pairs", _one_to_one(pairs))
+    cursor.execute(f"{insert} FROM pairs")
+    return now._replace(last_click=_latest(now.last_click, pc.max(pairs["_click"]).value / 1e6))
+
+
+def _one_to_one(pairs: pa.Table) -> pa.Table:
+    """A click goes to the nearest impression with its id, and an impression keeps its nearest click."""
+    pairs = pairs.take(pc.sort_indices(pc.abs(pc.subtract(pairs["_click"], pairs["ts"]))))
+    swap = {"ts": "_click", "_click": "ts"}
+    return without_repeats(without_repeats(pairs.rename_columns(swap), "clicks").rename_columns(swap), "impressions")
+
+
+def _latest(*times: float | None) -> float | None:
+    return max((time for time in times if time is not None), default=None)
