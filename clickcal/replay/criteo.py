@@ -14,11 +14,11 @@ from clickcal.replay import download
 from clickcal.replay.rows import CATEGORY_NAMES, NUMBER_NAMES, CriteoRows
 from clickcal.storage.columns import RULES, TEXT, Rule, as_number
 from clickcal.storage.logs import scratch_database
-from clickcal.storage.sources import Part, csv_sql, files_of, first_lines, _format_of as format_of, open_parts, reading
+from clickcal.storage.sources import Part, csv_sql, files_of, first_lines, open_parts, reading
+from clickcal.storage.sources import _format_of as format_of
 from clickcal.storage.sql import Connection, literal
 from clickcal.storage.validation import Field, fault_sql, first_fault, headings, listed, select_sql
 
-OFFICIAL = "official"
 MAX_ROWS = 1_000_000
 """Criteo's files run to hundreds of millions of rows, and the models hold theirs in memory."""
 
@@ -27,9 +27,18 @@ _NUMBER = re.compile(r"(i|int|integer|dense)([_ ]feature)?[_ ]?\d{1,2}")
 _CATEGORY = re.compile(r"(c|cat|categorical|sparse)([_ ]feature)?[_ ]?\d{1,2}")
 _HEADINGS = (*_LABELS, *NUMBER_NAMES, *CATEGORY_NAMES, "i1", "c1", *(f"cat{number}" for number in range(1, 10)))
 _POSITIONS = ("label", *NUMBER_NAMES, *CATEGORY_NAMES)
+_TITLE_CELLS = 3
+"""A line with more filled cells than this is a row."""
+
+
+def _as_count(column: str, kind: str) -> str:
+    """Counts are whole, so the text `3.157` is as likely three thousand as three, and is read as neither."""
+    grouped = rf"regexp_full_match(trim({column}), '-?[1-9]\d{{0,2}}\.\d{{3}}')" if kind == "VARCHAR" else "false"
+    return f"CASE WHEN NOT {grouped} THEN {as_number(column, kind)} END"
+
 
 _LABEL_RULE = RULES["clicked"]._replace(default=None)
-_NUMBER_RULE = Rule(as_number, "a number or empty", "abs({}) < 1e18", "NULL")
+_NUMBER_RULE = Rule(_as_count, "a number with no thousands separator, or empty", "abs({}) < 1e18", "NULL")
 _CATEGORY_RULE = TEXT._replace(default=literal(MISSING))
 
 
@@ -39,7 +48,7 @@ def load_criteo(source: Any, *, limit: int = MAX_ROWS, progress: download.Progre
     Only the label, the counts and the categories are read. The attribution log's other columns, such as
     `conversion` and `click_pos`, would give the label away.
     """
-    official = isinstance(source, str) and source == OFFICIAL
+    official = isinstance(source, str) and source == download.OFFICIAL_NAME
     if official:
         source = download.fetch(download.OFFICIAL, progress)
     with scratch_database() as connection:
@@ -72,7 +81,7 @@ def _open(connection: Connection, source: Any) -> Part:
 
 
 def _headerless(path: Path) -> Part | None:
-    """The click logs' own layout, unless a header names the columns. Lines above the first full row are a title."""
+    """The click logs' own layout, unless a header names the columns. A title above the rows is passed over."""
     lines = first_lines(path)
     with reading(str(path)):
         splits = [
@@ -83,16 +92,19 @@ def _headerless(path: Path) -> Part | None:
         ]
     if not splits or any(cell.strip().lower() in _HEADINGS for cells, _, _ in splits for cell in cells):
         return None
-    width = max(len(cells) for cells, _, _ in splits)
+    widest, _, separator = max(splits, key=lambda split: len(split[0]))
+    width = len(widest)
     if width == len(_POSITIONS) - 1:
         raise ClickcalError(f"{path} has 39 fields, so the label is missing, as in Criteo's unlabelled test.txt.")
-    if width != len(_POSITIONS):
+    if width < len(_POSITIONS) or any(any(cells[len(_POSITIONS) :]) for cells, _, _ in splits):
         raise ClickcalError(
             f"{path} is in none of Criteo's layouts: it has no header with `label` or `click`, "
             f"and its rows have {width:,} fields rather than 40 (the label, 13 counts and 26 categories)."
         )
-    skip, separator = next((skip, separator) for cells, skip, separator in splits if len(cells) == width)
-    sql = csv_sql(path, _POSITIONS, separator, skip=skip, header=False)
+    rows = (skip for cells, skip, own in splits if own == separator and sum(map(bool, cells)) > _TITLE_CELLS)
+    skip = next(rows, 0)
+    unused = (f"_{position}" for position in range(len(_POSITIONS), width))  # after a trailing separator
+    sql = csv_sql(path, [*_POSITIONS, *unused], separator, skip=skip, header=False)
     return Part(str(path), sql, dict.fromkeys(_POSITIONS, "VARCHAR"), "csv", (path,))
 
 
@@ -102,8 +114,9 @@ def _fields(part: Part) -> list[Field]:
     label = next((name for name in _LABELS if name in sources), None)
     if label is None:
         raise ClickcalError(f"{part.name}: the label is missing; there is no `label` or `click` in {listed(sources)}.")
-    rules = {name: _NUMBER_RULE for name in sources if _NUMBER.fullmatch(name)}
-    rules |= {name: _CATEGORY_RULE for name in sources if _CATEGORY.fullmatch(name)}
+    names = sorted(sources, key=lambda name: (len(name), name))  # c2 before c10, in any order of columns
+    rules = {name: _NUMBER_RULE for name in names if _NUMBER.fullmatch(name)}
+    rules |= {name: _CATEGORY_RULE for name in names if _CATEGORY.fullmatch(name)}
     if _CATEGORY_RULE not in rules.values():
         raise ClickcalError(
             f"{part.name} is in none of Criteo's layouts: it has {listed(sources)}, "

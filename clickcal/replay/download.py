@@ -12,6 +12,7 @@ import httpx
 from clickcal.errors import ClickcalError, UnavailableError
 
 LICENCE = "Criteo's click logs are published by Criteo under CC BY-NC-SA 4.0, for non-commercial use only."
+OFFICIAL_NAME = "official"
 Progress = Callable[[float], None]
 """Told the fraction of the work that is done."""
 

@@ -56,7 +56,9 @@ class BoostedTrees:
     """
 
     def __init__(self, train: CriteoRows, *, rounds: int, seed: int) -> None:
-        self._encoder = TargetEncoder(target_type="binary", smooth=50, cv=KFold(5, shuffle=True, random_state=seed % 2**32))
+        self._encoder = TargetEncoder(
+            target_type="binary", smooth=50, cv=KFold(5, shuffle=True, random_state=seed % 2**32)
+        )
         self._numbers = train.numbers.columns[train.numbers.notna().any()]
         rates = self._encoder.fit_transform(train.codes(), train.clicked)
         self._model = HistGradientBoostingClassifier(

@@ -1,0 +1,58 @@
+"""Train the reference models, audit them and save the run."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from clickcal.api.records import check_seed, keep_run
+from clickcal.replay import audit_report
+from clickcal.replay.audit import RESAMPLES, audit
+from clickcal.replay.criteo import load_criteo
+from clickcal.replay.lineup import ROUNDS, SHARES, ChosenModel, audit_scores, split_rows
+from clickcal.replay.reference import scored_table
+from clickcal.replay.simulated_criteo import simulate_criteo
+
+
+def train(
+    criteo: Any = None,
+    *,
+    seed: int = 0,
+    out: str | Path | None = None,
+    record: bool = True,
+    data: str | Path | None = None,
+) -> dict[str, Any]:
+    """Fit the reference models, and return their audit and its charts as JSON.
+
+    `criteo` is a file or frame in one of Criteo's layouts, or `official` to download its shard.
+    Without it the rows are simulated. Unless `record` is false, the run and its HTML report are saved in the `data`
+    folder. The scored audit rows go to `out`, or else beside that report.
+    """
+    seed = check_seed(seed)
+    rows = simulate_criteo(seed) if criteo is None else load_criteo(criteo)
+    split = split_rows(rows, seed)
+    chosen = ChosenModel(split, seed)
+    scores, segments = audit_scores(split, chosen), chosen.segments(split.audit)
+    result = {
+        "source": rows.source,
+        "simulated": rows.simulated,
+        "settings": {"source": rows.source, "shares": SHARES, "rounds": ROUNDS, "resamples": RESAMPLES},
+        "seed": seed,
+        "checksum": rows.checksum(),
+        "split": {name: {"rows": len(own), "clicks": int(own.clicked.sum())} for name, own in split._asdict().items()},
+        "select_log_loss": chosen.select_losses,
+        "chosen": chosen.name,
+        "dimensions": list(chosen.dimensions),
+    } | audit(split.audit, scores, segments, chosen.name, seed)
+    result["charts"] = audit_report.charts(result)
+    if record:
+        result |= keep_run("train", f"Reference models: {rows.source}", result, audit_report.sections(result), data)
+        out = out or Path(result["report"]).with_suffix(".parquet")
+    if out:
+        table = scored_table(scores[chosen.name], split.audit.clicked, segments)
+        for name, column in {"row": split.audit.categories.index.to_numpy() + 1, **scores}.items():
+            table = table.append_column(name, pa.array(column))
+        pq.write_table(table, out)
+        result["audit_rows"] = str(out)
+    return result
