@@ -125,7 +125,7 @@ class Store:
         models = pc.unique(rows["model"]).to_pylist()
         self._inventory.check_limits(rows)
         self.registry.add_models(models)
-        rows = pa.concat_tables(self._with_served(model, part) for model, part in by_model(rows))
+        rows = self.with_served(rows)
         with self._ingesting() as inventory:
             if new := [name for name in events.segment_columns(rows.column_names) if name not in inventory.columns]:
                 inventory.check_limits(rows)
@@ -172,8 +172,11 @@ class Store:
                 events.append(cursor, rows, kind, self.batch + 1)
         return rows
 
-    def _with_served(self, model: str, rows: pa.Table) -> pa.Table:
-        """Where the caller did not say what it served, assume the current map."""
+    def with_served(self, rows: pa.Table) -> pa.Table:
+        """The rows, grouped by model. Where the caller did not say what it served, assume the current map."""
+        return pa.concat_tables(self._served(model, part) for model, part in by_model(rows))
+
+    def _served(self, model: str, rows: pa.Table) -> pa.Table:
         columns = dict(zip(rows.column_names, rows.columns, strict=True))
         given = columns["served"].cast(pa.float64()) if "served" in columns else pa.nulls(len(rows), pa.float64())
         if given.null_count:
