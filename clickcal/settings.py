@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     url: str = "http://127.0.0.1:8000"
     retention: Duration = 35 * DAY
     criteo: str | None = None
+    criteo: str | None = None
     token: SecretStr | None = None
     ingest_token: SecretStr | None = None
     read_token: SecretStr | None = None
