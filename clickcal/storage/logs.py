@@ -1,8 +1,8 @@
 """The one reader of logs: any source in, a checked relation with canonical columns out."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
@@ -12,11 +12,14 @@ from clickcal.errors import ClickcalError
 from clickcal.storage.columns import RULES, TEXT, Rule, as_text
 from clickcal.storage.sources import Part, open_parts, parquet_part, reading
 from clickcal.storage.sql import Connection, connect, literal, quote
-from clickcal.storage.validation import Field, fault_sql, fields_of, first_fault, headings, listed, select_sql
+from clickcal.storage.validation import Field, fault_sql, fields_of, first_fault, headings, listed, renaming, select_sql
 from clickcal.times import CLOCK_SKEW, DAY
 
 MEMORY = "600MB"
 """What DuckDB may hold of a log before it spills to the temporary folder."""
+
+Step = Callable[[Connection, str], str]
+"""Makes a relation from another. It can be pickled, so that a cluster's workers can take it too."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Log:
     """The canonical and segment columns that were read."""
     others: tuple[str, ...] = ()
     """Every column of the source that is not canonical, read or not: the ones that could be dimensions."""
+
+    def then(self, step: Step) -> "Log":
+        return replace(self, relation=step(self.connection, self.relation))
 
 
 @contextmanager
@@ -70,7 +76,7 @@ def read_log(
     With `clicks`, a second source of `id` and `ts`, an impression without a `clicked` of its own is clicked if a
     click with its id falls between `CLOCK_SKEW` before it and `click_window` after it.
     """
-    column = {ours.strip().lower(): theirs.strip().lower() for ours, theirs in (column or {}).items()}
+    column = renaming(column)
     rules = RULES | dict(rules or {})
     if clicks is not None:
         need, optional = [*(name for name in need if name != "clicked"), "id", "ts"], [*optional, "clicked"]
@@ -80,7 +86,9 @@ def read_log(
             raise ClickcalError(f"{name!r} cannot be a dimension; read it under another name with --column.")
     wanted = dict.fromkeys([*need, *optional, *segments])
 
-    selects, read, others = [], {}, {}  # type: list[str], dict[str, None], dict[str, None]
+    selects: list[str] = []
+    read: dict[str, None] = {}
+    others: dict[str, None] = {}
     for part in open_parts(connection, source, {*wanted, *rules, *column.values()}):
         if not part.types:
             continue
@@ -92,8 +100,7 @@ def read_log(
         selects.append(_checked(connection, part, fields))
     if not selects:
         read = dict.fromkeys([*need, *segments])
-        nothing = (f"{rules.get(name, TEXT).parse('NULL::VARCHAR', 'VARCHAR')} AS {quote(name)}" for name in read)
-        selects.append(f"SELECT {', '.join(nothing)} WHERE false")
+        selects.append(f"SELECT {', '.join(empty_column(name, rules) for name in read)} WHERE false")
 
     # A part that lacks an optional column has NULL there.
     filled = {name: quote(name) for name in read}
@@ -103,6 +110,12 @@ def read_log(
     values = ", ".join(f"{value} AS {quote(name)}" for name, value in filled.items())
     log = Log(connection, f"(SELECT {values} FROM ({' UNION ALL BY NAME '.join(selects)}))", (*read,), (*others,))
     return log if clicks is None else _with_clicks(log, clicks, column, click_window)
+
+
+def empty_column(name: str, rules: Mapping[str, Rule] = RULES) -> str:
+    """SQL for a column that a source lacks, of the type that it would have."""
+    rule = rules.get(name, TEXT)
+    return f"coalesce({rule.parse('NULL::VARCHAR', 'VARCHAR')}, {rule.default or 'NULL'}) AS {quote(name)}"
 
 
 def _require_columns(

@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from clickcal.calibration.sample import Coded, Sample
-from clickcal.storage.sql import Connection, quote, segment_sql
+from clickcal.storage.sql import Connection, Relation, add_up, column_names, gather, quote, segment_sql
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SAMPLE_ROWS = 2_000_000
+SAMPLE_ROWS = 500_000
 
 
-class Totals(NamedTuple):
-    """What the sampling rates depend on. The totals of partitions add up."""
-
+class _Totals(NamedTuple):
     rows: float
     clicked_rows: float
     clicks: float
@@ -24,20 +22,36 @@ class Totals(NamedTuple):
     miss_scores: float
 
 
-def sample_rows(connection: Connection, relation: str, columns: Sequence[str], *, limit: int = SAMPLE_ROWS) -> Sample:
+_TERMS = {
+    "all_rows": "1",
+    "clicked_rows": "clicked::INTEGER",
+    "clicks": "weight * clicked::INTEGER",
+    "misses": "weight * (1 - clicked::INTEGER)",
+    "miss_scores": "weight * (1 - clicked::INTEGER) * score",
+}
+
+
+def sample_rows(
+    connection: Connection, relation: Relation, columns: Sequence[str], *, limit: int = SAMPLE_ROWS
+) -> Sample:
     """All rows of a relation if it has at most `limit`, else about that many, weighted up. Always the same ones."""
-    return as_sample(draw(connection, relation, columns, count_totals(connection, relation), limit), columns)
+    present = column_names(connection, relation)
+    values = ["score", "clicked::DOUBLE AS clicked", *(f"{segment_sql(name)} AS {quote(name)}" for name in columns)]
+    values += ["epoch(ts) AS ts"] * ("ts" in present) + ["exposure::DOUBLE AS exposure"] * ("exposure" in present)
+    totals = _Totals(*connection.sql(add_up(relation, _TERMS)).fetchall()[0])
+    if totals.rows <= limit:
+        query = f"SELECT {', '.join(values)}, weight FROM _log WHERE weight > 0"
+    else:
+        # A row's values alone would keep or drop all rows with one score together.
+        identity = "id, ts, score" if {"id", "ts"} <= {*present} else "row_number() OVER (), score"
+        query = (
+            f"SELECT {', '.join(values)}, weight / _chance AS weight FROM (SELECT *, {_chance_sql(totals, limit)}"
+            f" AS _chance, hash(hash({identity})) / {2**64:e} AS _luck FROM _log) WHERE _luck < _chance"
+        )
+    return _as_sample(connection.sql(f"FROM {gather(relation, query)}").to_arrow_table(), columns)
 
 
-def count_totals(connection: Connection, relation: str) -> Totals:
-    (row,) = connection.sql(
-        "SELECT count(*), sum(y), sum(weight * y), sum(weight * (1 - y)), sum(weight * score * (1 - y))"
-        f" FROM (SELECT score, weight, clicked::INTEGER AS y FROM {relation} WHERE weight > 0)"
-    ).fetchall()
-    return Totals(*(float(total or 0) for total in row))
-
-
-def _chance_sql(totals: Totals, limit: int) -> str:
+def _chance_sql(totals: _Totals, limit: int) -> str:
     """A row's chance of being kept.
 
     Clicks get up to half of the sample. Half of the non-clicks' share is spent in proportion to the score, because
@@ -50,25 +64,7 @@ def _chance_sql(totals: Totals, limit: int) -> str:
     return f"least(1, CASE WHEN clicked::BOOLEAN THEN {click} ELSE {miss} END)"
 
 
-def draw(connection: Connection, relation: str, columns: Sequence[str], totals: Totals, limit: int) -> "pa.Table":
-    """The relation's share of a sample of `limit` rows from a log with these totals."""
-    present = connection.sql(f"FROM {relation}").columns
-    timing = ["epoch(ts) AS ts"] * ("ts" in present) + ["exposure::DOUBLE AS exposure"] * ("exposure" in present)
-    values = ["score", "clicked::DOUBLE AS clicked", *timing]
-    values += [f"{segment_sql(name)} AS {quote(name)}" for name in columns]
-    if totals.rows <= limit:
-        query = f"SELECT {', '.join(values)}, weight FROM {relation} WHERE weight > 0"
-    else:
-        # A row's values alone would keep or drop all rows with one score together.
-        identity = "id, ts" if {"id", "ts"} <= {*present} else "row_number() OVER (), score"
-        query = (
-            f"SELECT {', '.join(values)}, weight / _chance AS weight FROM (SELECT *, {_chance_sql(totals, limit)}"
-            f" AS _chance, hash(hash({identity})) / {2**64:e} AS _luck FROM {relation}) WHERE _luck < _chance"
-        )
-    return connection.sql(query).to_arrow_table()
-
-
-def as_sample(table: "pa.Table", columns: Sequence[str]) -> Sample:
+def _as_sample(table: "pa.Table", columns: Sequence[str]) -> Sample:
     """Drawn rows as arrays, in order of time where there is one."""
 
     def numbers(name: str) -> np.ndarray:

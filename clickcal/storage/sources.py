@@ -6,7 +6,7 @@ import gzip
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -37,6 +37,7 @@ class Part(NamedTuple):
     """The DuckDB type of each column, under the name that the source gives it."""
     format: str
     files: tuple[Path, ...] = ()
+    separator: str = ","
 
 
 def files_of(source: Any) -> list[Path] | None:
@@ -87,7 +88,8 @@ def _open(path: Path, mode: str = "rb", **options: str) -> IO[Any]:
     return gzip.open(path, mode, **options) if _gzipped(path) else path.open(mode, **options)  # type: ignore
 
 
-def _format_of(path: Path, name: str) -> str:
+def format_of(path: Path, name: str) -> str:
+    """`parquet`, `csv` or `json`: by the file's first bytes where its suffix does not say."""
     with reading(name), _open(path) as file:
         start = file.read(4096)
     if start.startswith(b"PAR1"):
@@ -120,7 +122,7 @@ def open_parts(connection: Connection, source: Any, headings: Collection[str], n
     files = files_of(source)
     if files is None:
         return [_frame(connection, source, name or "The table")]
-    formats = {file: _format_of(file, name or str(file)) for file in files}
+    formats = {file: format_of(file, name or str(file)) for file in files}
     if all(kind == "parquet" for kind in formats.values()):
         return [parquet_part(connection, files, name)]
     readers = {
@@ -222,7 +224,7 @@ def _csv(connection: Connection, path: Path, name: str, headings: Collection[str
     skip, separator, cells = max(readings, key=likeness)
     _check_names(name, cells)
     sql = csv_sql(path, [cell or f"_{position}" for position, cell in enumerate(cells, 1)], separator, skip=skip)
-    return Part(name, sql, _describe(connection, name, sql), "csv", (path,))
+    return Part(name, sql, _describe(connection, name, sql), "csv", (path,), separator)
 
 
 def _json(connection: Connection, path: Path, name: str) -> Part:
@@ -236,6 +238,10 @@ def _json(connection: Connection, path: Path, name: str) -> Part:
     if not names:
         return Part(name, "", {}, "json", (path,))
     _check_names(name, names)
-    columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in names)
-    sql = f"read_json({options}, records = true, columns = {{{columns}}})"
+    sql = json_sql(path, names)
     return Part(name, sql, _describe(connection, name, sql), "json", (path,))
+
+
+def json_sql(path: Path, names: Iterable[str], kind: str = "VARCHAR") -> str:
+    columns = ", ".join(f"{literal(name)}: '{kind}'" for name in names)
+    return f"read_json({_text_options(path)}, format = 'auto', records = true, columns = {{{columns}}})"

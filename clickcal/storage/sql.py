@@ -1,5 +1,6 @@
 """The SQL that files, the live store and a cluster share."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import duckdb
@@ -8,6 +9,8 @@ from clickcal.calibration.segments import BAND, BAND_NAMES, MISSING, OVERALL
 from clickcal.calibration.summary import DECADES, DIGITS, band_of_bin
 
 Connection = duckdb.DuckDBPyConnection
+Relation = str | Callable[[str], str]
+"""Rows with canonical columns: SQL to put after FROM or, where they are spread over a cluster, what `gather` does."""
 
 
 def connect(path: str | Path = ":memory:", *, memory: str = "1GB") -> Connection:
@@ -16,6 +19,25 @@ def connect(path: str | Path = ":memory:", *, memory: str = "1GB") -> Connection
     connection = duckdb.connect(str(path), config=config)  # type: ignore[arg-type]
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
+
+
+def gather(relation: Relation, query: str) -> str:
+    """A local relation of what `query`, which reads the table `_log`, gives on each partition of the rows."""
+    return f"(WITH _log AS (FROM {relation}) {query})" if isinstance(relation, str) else relation(query)
+
+
+def column_names(connection: Connection, relation: Relation) -> list[str]:
+    return connection.sql(f"FROM {gather(relation, 'FROM _log LIMIT 0')}").columns
+
+
+def add_up(relation: Relation, terms: dict[str, str], by: dict[str, str] | None = None, where: str = "true") -> str:
+    """A query for the sums of per-row `terms` in groups `by`, both as name → SQL. A row of weight 0 is no row."""
+    by = by or {}
+    grouped = f"GROUP BY {', '.join(str(place + 1) for place in range(len(by)))}" if by else ""
+    inner = [f"{key} AS {name}" for name, key in by.items()] + [f"sum({t}) AS {name}" for name, t in terms.items()]
+    outer = [*by, *(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in terms)]
+    partial = gather(relation, f"SELECT {', '.join(inner)} FROM _log WHERE weight > 0 AND {where} {grouped}")
+    return f"SELECT {', '.join(outer)} FROM {partial} {grouped}"
 
 
 def quote(name: str) -> str:

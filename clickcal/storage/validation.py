@@ -41,6 +41,11 @@ class Field(NamedTuple):
         return f"CASE WHEN {parsed} IS NOT NULL AND {self.rule.valid.replace('{}', parsed)} THEN true ELSE {blank} END"
 
 
+def renaming(column: Mapping[str, str] | None) -> dict[str, str]:
+    """A mapping of our column names to the user's, in the lower case that both are compared in."""
+    return {ours.strip().lower(): theirs.strip().lower() for ours, theirs in (column or {}).items()}
+
+
 def headings(part: Part, column: Mapping[str, str]) -> dict[str, str]:
     """The part's columns by the lower-case names that they are read under, after the renaming in `column`."""
     own = {name.strip().lower(): name for name in part.types}
@@ -121,11 +126,12 @@ def check_batch(
     import pyarrow as pa
 
     rules = RULES | {"weight": RULES["weight"]._replace(default="1")} | dict(rules or {})
-    (part,) = open_parts(connection, source, {*rules, *(column or {}).values()}, name="The batch")
+    column = renaming(column)
+    (part,) = open_parts(connection, source, {*rules, *column.values()}, name="The batch")
     try:
         if not part.types:
             return pa.table({}), []
-        sources = headings(part, column or {})
+        sources = headings(part, column)
         fields = fields_of(part, sources, sources, need, rules)
         weight = "" if "weight" in sources else ", 1::DOUBLE AS weight"
         with reading(part.name):

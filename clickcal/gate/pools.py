@@ -1,0 +1,74 @@
+"""The test of a whole dimension, which finds many small errors that no single segment could prove."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from clickcal.calibration.ratios import Ratios
+from clickcal.calibration.segments import Floats
+from clickcal.gate.rules import MARGIN, RULED_OUT, SLACK
+from clickcal.gate.segments import round_up
+
+_FEWEST_CLICKS = 30
+"""Below this many independent expected clicks the chi-squared law does not hold, and a pool cannot fail."""
+_STEADY_CLICKS = 1000
+_GROWTH = 1.1 ** np.arange(1, 300)
+_ERRORS = np.geomspace(1e-4, 100, 3000)
+
+
+class PoolTest(NamedTuple):
+    verdict: str
+    error: float
+    """The click-weighted root mean square of ratio − 1, beyond what chance explains."""
+    high: float
+    """Its 90% upper bound."""
+    clicks_needed: float
+
+
+def judge_pool(ratios: Ratios, noise: Floats, tolerance: float, alpha: float) -> PoolTest:
+    """Judge the segments of one dimension together. `noise` is each one's sum of squared residuals.
+
+    (expected − clicks)² − noise is unbiased for the square of a segment's true gap in clicks, however few it has.
+    Divided by the segment's size, and summed, it follows a scaled and shifted noncentral chi-squared law.
+    """
+    # A ratio is relative to the clicks, but in a small segment they are too unsteady to divide by.
+    steady = np.minimum(ratios.expected, ratios.clicks) >= _STEADY_CLICKS * ratios.design
+    size = np.where(steady, ratios.clicks, ratios.expected)
+    # One click more in the divisor keeps a stray click or two in a tiny segment from deciding for all.
+    weight = 1 / (size + ratios.design)
+    total, chance = weight @ size**2, weight * ratios.expected * ratios.dispersion
+    if not (total > 0 and chance @ chance > 0):
+        return PoolTest("inconclusive", np.nan, np.nan, np.nan)
+    square = max(weight @ ((ratios.expected - ratios.clicks) ** 2 - noise) / total, 0)
+    error = float(np.sqrt(square))
+    scale, freedom = chance @ chance / chance.sum() / total, chance.sum() ** 2 / (chance @ chance)
+
+    def at_most(true_error: float | Floats, growth: float | Floats = 1.0) -> Floats:
+        """The chance of an estimate no larger than this one, with `growth` times the data."""
+        return _chi_squared(freedom + square * growth / scale, freedom, true_error**2 * growth / scale)
+
+    def settled(growth: float | Floats) -> Floats:
+        if error <= tolerance + SLACK:
+            return at_most(RULED_OUT * tolerance, growth) < 0.1
+        enough = growth * (ratios.expected / ratios.design).sum() >= _FEWEST_CLICKS
+        return enough & (1 - at_most(MARGIN * tolerance, growth) < alpha)
+
+    high = float(np.append(_ERRORS[at_most(_ERRORS) < 0.1], np.nan)[0])
+    if settled(1.0):
+        return PoolTest("pass" if error <= tolerance + SLACK else "fail", error, high, np.nan)
+    growth = np.append(_GROWTH[settled(_GROWTH)], np.nan)[0]
+    needed = round_up(np.maximum((growth - 1) * max(ratios.clicks.sum(), ratios.expected.sum()), 1))
+    return PoolTest("inconclusive", error, high, float(needed))
+
+
+def _chi_squared(x: float | Floats, freedom: float, shift: float | Floats) -> Floats:
+    """The noncentral chi-squared distribution function, in Sankaran's approximation.
+
+    SciPy's sums a series that grows with the noncentrality, which here reaches billions.
+    """
+    mean, spread = freedom + shift, freedom + 2 * shift
+    h = 1 - 2 * mean * (freedom + 3 * shift) / (3 * spread**2)
+    p, m = spread / mean**2, (h - 1) * (1 - 3 * h)
+    centre = 1 + h * p * (h - 1 - (2 - h) * m * p / 2)
+    return ndtr(((x / mean) ** h - centre) / (h * np.sqrt(2 * p) * (1 + m * p / 2)))

@@ -1,0 +1,145 @@
+"""A result in words. Everything here reads the JSON document, so a service's answer is shown like a file's."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from clickcal.calibration.segments import Segment
+from clickcal.gate.rules import RULED_OUT
+
+Fields = Mapping[str, Any]
+
+
+def name_of(entry: Fields) -> str:
+    """A segment's name on one line of bounded length."""
+    name = str(Segment(entry["dimension"], entry["value"]))
+    name = name if name.isprintable() else repr(name)[1:-1]
+    return name if len(name) <= 120 else name[:119] + "…"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+def _ratio_text(value: float | None, entry: Fields) -> str:
+    """Two decimals, or three for a ratio near the usual band, where the third decides."""
+    if value is None:
+        return "∞"
+    if 0 < value < 0.1 or value >= 1000:
+        return f"{value:.2g}"
+    return f"{value:.3f}" if 0.92 < (entry["ratio"] or 0) < 1.08 else f"{value:.2f}"
+
+
+def interval_text(entry: Fields) -> str:
+    return f"{_ratio_text(entry['low'], entry)} to {_ratio_text(entry['high'], entry)}"
+
+
+def severity(entry: Fields) -> float:
+    """The Poisson deviance of a segment's clicks. It ranks a cause above the segments that merely contain it."""
+    clicks, expected = entry["clicks"], max(entry["expected"], 1e-12)
+    deviance = expected - clicks + (clicks * math.log(clicks / expected) if clicks else 0)
+    return 2 * deviance / entry["design_effect"]
+
+
+def _ratio_clause(entry: Fields) -> str:
+    if entry["ratio"] is None:
+        expected = entry["expected"]
+        return f"predicts {expected:,.{0 if expected >= 10 else 2}f} clicks and has none"
+    evidence = f"{interval_text(entry)}, on {counted(entry['clicks'], 'click')}"
+    return f"predicts {_ratio_text(entry['ratio'], entry)} times its clicks ({evidence})"
+
+
+def _settling(entry: Fields) -> str:
+    needed = entry["clicks_needed"]
+    return f" About {counted(needed, 'more click')} would settle it." if needed else ""
+
+
+def segment_reason(entry: Fields) -> str:
+    allowed = f"allowed {1 - entry['tolerance']:g} to {1 + entry['tolerance']:g}"
+    return f"{entry['verdict'].upper()} {name_of(entry)}: {_ratio_clause(entry)}; {allowed}.{_settling(entry)}"
+
+
+def pool_reason(pool: Fields) -> str:
+    start = f"{pool['verdict'].upper()} {pool['dimension']} as a whole:"
+    if pool["error"] is None:
+        return f"{start} no clicks are predicted, so there is no error to measure."
+    found = f"{counted(pool['segments'], 'segment')}, off by {pool['error']:.1%} (RMS, beyond chance)"
+    allowed = f"allowed {100 * pool['tolerance']:g}%"
+    if pool["verdict"] != "fail" and pool["high"] is not None:
+        found += f" and at most {pool['high']:.1%}"
+        allowed += f" and {100 * RULED_OUT * pool['tolerance']:g}%"
+    return f"{start} {found}; {allowed}.{_settling(pool)}"
+
+
+def more_reason(verdict: str, entries: Sequence[Fields]) -> str:
+    counts = Counter(entry["dimension"] for entry in entries)
+    where = ", ".join(f"{count:,} in {dimension}" for dimension, count in counts.most_common())
+    return f"{verdict.upper()} {counted(len(entries), 'more segment')}: {where}."
+
+
+def pass_reason(segments: Sequence[Fields], pools: Sequence[Fields]) -> str:
+    counts = Counter(entry["verdict"] for entry in segments if entry["dimension"] != "overall")
+    thin = counts["inconclusive"]
+    rest = f" {counted(thin, 'small segment')} could not be judged alone, and none fails." if thin else ""
+    return f"PASS: {counted(counts['pass'], 'segment')} and {counted(len(pools), 'dimension')} as a whole pass.{rest}"
+
+
+def skill_text(overall: Fields, useless: bool) -> str:
+    finding = "predict no better than" if useless else "are not shown to be as useless as"
+    finding = "predict better than" if not useless and (overall["rig"] or 0) > 0 else finding
+    return f"the scores {finding} the average click rate (relative information gain {overall['rig']:z.2%})."
+
+
+def baseline_text(baseline: Fields) -> str:
+    return (
+        f"log loss is {baseline['log_loss']:.5f} against the baseline's {baseline['baseline_log_loss']:.5f}"
+        f" on the same rows, a difference of {baseline['difference']:+.2g}"
+        f" ({baseline['low']:+.2g} to {baseline['high']:+.2g})."
+    )
+
+
+def headline(result: Fields) -> str:
+    """What was judged or measured, and on how much."""
+    overall = result["overall"]
+    subject = f"{result.get('scores') or 'raw'} scores" + (f" of {result['model']}" if result.get("model") else "")
+    amount = f"{counted(overall['impressions'], 'impression')} and {counted(overall['clicks'], 'click')}"
+    text = f"{subject}, on {amount}"
+    return f"{result['verdict'].upper()}: {text}" if "verdict" in result else text[0].upper() + text[1:]
+
+
+def metrics_text(overall: Fields) -> str:
+    shown = {"log_loss": "log loss {:.5f}", "brier": "Brier {:.5f}", "auc": "AUC {:.4f}", "ece": "ECE {:.5f}"}
+    shown["rig"] = "relative information gain {:z.2%}"
+    figures = ", ".join(form.format(overall[name]) for name, form in shown.items() if overall[name] is not None)
+    return f"Overall it {_ratio_clause(overall)}: {figures}."
+
+
+def _power_text(result: Fields) -> str:
+    overall, segment = result["detectable"]["overall"], result["detectable"]["segment"]
+    if overall is None:
+        return "There are too few clicks for this run to be sure of catching any miscalibration."
+    within = f", or of {segment:.0%} in any one segment that must pass" if segment is not None else ""
+    return f"This run would have caught, 95% of the time, an error of {overall:.1%} overall{within}."
+
+
+def findings(result: Fields) -> list[str]:
+    """The sentences that follow the reasons."""
+    overall, lines = result["overall"], list(result.get("notes") or ())
+    if not overall["impressions"]:
+        return lines if "verdict" in result else [*lines, "There are no rows."]
+    if result.get("clicks_needed"):
+        lines.append(f"A calibrated model needs about {counted(result['clicks_needed'], 'more click')} to pass here.")
+    if "detectable" in result:
+        lines.append(_power_text(result))
+    if overall["design_effect"] > 1.2:
+        worth = counted(overall["clicks"] / overall["design_effect"], "independent one")
+        lines.append(f"Because of weights or of users who recur, the clicks tell as much as {worth}.")
+    lines.append(metrics_text(overall))
+    if result.get("baseline") and not any(reason.startswith("FAIL baseline:") for reason in result.get("reasons", ())):
+        lines.append(f"Its {baseline_text(result['baseline'])}")
+    return lines
+
+
+def opening(result: Fields) -> list[str]:
+    return [headline(result), *result.get("reasons", ()), *findings(result)]

@@ -1,0 +1,88 @@
+"""Knowing rows again: a map carries a few hashes of the clicks it was fitted on, so that the gate can refuse them.
+
+A click is known by its score and segments, because many logs have no ids, and ids may start again in each file.
+Two unrelated logs can hold equal clicks too, above all where the model gives few distinct scores. So only hashes
+that occurred once are kept, and finding them again counts only beyond what chance explains: by Good and Turing, in
+as many new rows they would turn up about twice as often as there were hashes that occurred twice. Where single
+clicks are too alike to tell, runs of consecutive clicks still are not.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from scipy.special import pdtrc
+
+from clickcal.errors import ClickcalError
+from clickcal.storage.sql import Connection, Relation, add_up, gather, segment_sql
+
+_KEPT = 512
+_RUNS = {"single": 1, "runs": 8}
+_FALSE_REFUSALS = 1e-5
+
+
+def _hashes(relation: Relation, columns: Sequence[str], run: int) -> str:
+    """48 bits for each run of clicks. MD5 stays the same across DuckDB's versions, and float32 across file formats."""
+    click = f"concat_ws(chr(31), {', '.join(['score::FLOAT::VARCHAR', *map(segment_sql, sorted(columns))])})"
+    earlier = "".join(f" || lag(click, {back}) OVER ()" for back in range(1, run))
+    clicks = f"SELECT {click} AS click FROM _log WHERE clicked::BOOLEAN AND weight > 0"
+    hashed = f"SELECT (md5_number_lower(click{earlier}) >> 16)::BIGINT AS hash FROM ({clicks})"
+    return gather(relation, f"FROM ({hashed}) WHERE hash IS NOT NULL")
+
+
+def _count(connection: Connection, relation: Relation) -> tuple[int, int]:
+    ((rows, clicks),) = connection.sql(add_up(relation, {"all_rows": "1", "clicks": "clicked::INTEGER"})).fetchall()
+    return int(rows), int(clicks)
+
+
+def _smallest(connection: Connection, hashes: str, where: str = "true", most: int = _KEPT) -> dict[int, int]:
+    query = f"SELECT hash, count(*) FROM {hashes} WHERE {where} GROUP BY hash ORDER BY hash LIMIT {most}"
+    return dict(connection.sql(query).fetchall())
+
+
+def fingerprint(connection: Connection, relation: Relation, columns: Sequence[str]) -> dict[str, Any]:
+    """The smallest hashes of the relation's clicks, as JSON values."""
+    rows, clicks = _count(connection, relation)
+    found: dict[str, Any] = {"columns": list(columns), "rows": rows, "clicked_rows": clicks}
+    for name, run in _RUNS.items():
+        counts = _smallest(connection, _hashes(relation, columns, run))
+        once = [hash for hash, count in counts.items() if count == 1]
+        # In a sorted log the few runs that occur once are the borders of its blocks, which any sorted log has.
+        if run == 1 or len(once) > sum(counts.values()) / 2:
+            twice = sum(count == 2 for count in counts.values())
+            found[name] = {"once": "".join(f"{hash:012x}" for hash in once), "twice": twice}
+        if run == 1:
+            found["checksum"] = _checksum(counts)
+    return found
+
+
+def _checksum(counts: Mapping[int, int]) -> str:
+    return f"{sum(hash * count for hash, count in counts.items()):x}"
+
+
+def holds_seen_rows(connection: Connection, relation: Relation, seen: Any) -> bool:
+    """Whether the relation shares rows with the one that gave the fingerprint `seen`."""
+    try:
+        columns, size = [str(name) for name in seen["columns"]], (int(seen["rows"]), int(seen["clicked_rows"]))
+        sketches = {name: _read_sketch(seen[name]) for name in _RUNS if name in seen}
+    except (KeyError, TypeError, ValueError):
+        raise ClickcalError("The map's record of the rows that it was fitted on is damaged; fit it again.") from None
+    rows, clicks = _count(connection, relation)
+    if not clicks or not size[1]:
+        return False
+    if (rows, clicks) == size and _checksum(_smallest(connection, _hashes(relation, columns, 1))) == seen.get(
+        "checksum"
+    ):
+        return True
+    for name, (once, twice) in sketches.items():
+        if once:
+            hashes = _hashes(relation, columns, _RUNS[name])
+            again = len(_smallest(connection, hashes, f"hash IN (SELECT unnest({once}))", len(once)))
+            by_chance = (2 * twice + 4 * twice**0.5 + 1) * clicks / size[1]
+            if again > 1 and pdtrc(again - 1, by_chance) < _FALSE_REFUSALS:
+                return True
+    return False
+
+
+def _read_sketch(sketch: Mapping[str, Any]) -> tuple[list[int], int]:
+    digits = sketch["once"]
+    return [int(digits[start : start + 12], 16) for start in range(0, len(digits), 12)], abs(int(sketch["twice"]))

@@ -1,0 +1,70 @@
+"""How much the variance of a sum grows because one user's clicks are correlated."""
+
+from collections.abc import Sequence
+
+from clickcal.calibration.segments import BAND, OVERALL, Segment
+from clickcal.storage.sql import Connection, Relation, add_up, column_names, gather, literal, segment_sql
+
+USER_ROWS = 1_000_000
+"""About this many rows are looked at: all the rows of some users, who are picked by a hash of their name."""
+_CREDIBLE_CLICKS = 100
+"""With this many clicks, a segment's own estimate counts for as much as its dimension's."""
+
+
+def _sampled(connection: Connection, relation: Relation, values: str) -> str:
+    """The same users' rows in every partition, so that one user's rows come together again."""
+    ((rows,),) = connection.sql(add_up(relation, {"known": "1"}, where='"user" IS NOT NULL')).fetchall()
+    picked = f'"user" IS NOT NULL AND hash("user") / {2**64:e} <= {2 if rows <= USER_ROWS else USER_ROWS / rows:e}'
+    return gather(relation, f'SELECT "user", {values} FROM _log WHERE weight > 0 AND {picked}')
+
+
+def clustering_of(connection: Connection, relation: Relation, residual: str) -> float:
+    """Σ over users of (Σ residual)², divided by Σ residual², and at least 1."""
+    ((factor,),) = connection.sql(
+        "SELECT sum(total * total) / nullif(sum(squares), 0) FROM (SELECT sum(r) AS total, sum(r * r) AS squares"
+        f' FROM {_sampled(connection, relation, f"{residual} AS r")} GROUP BY "user")'
+    ).fetchall()
+    return max(factor or 1.0, 1.0)
+
+
+def design_effects(connection: Connection, relation: Relation, dimensions: Sequence[str]) -> dict[Segment, float]:
+    """Each segment's variance of clicks, as a multiple of what independent rows would give. Empty without users.
+
+    The excess variance is the sum, over pairs of rows of one user, of the product of their residuals
+    weight × (clicked − score / ratio). That is too noisy in a thin segment, and zero in one without clicks. So each
+    dimension also gives one variance τ² of the users' effects on the logit, by which a pair's covariance is
+    τ² × v × v′ with v = score × (1 − score). A segment gets that, and more as far as its own clicks show more.
+    """
+    present = column_names(connection, relation)
+    if "user" not in present:
+        return {}
+    chance = "(score * exposure)" if "exposure" in present else "score"
+    names = list(dict.fromkeys([OVERALL.dimension, BAND, *dimensions]))
+    labels = ", ".join(f"{segment_sql(name)} AS label_{place}" for place, name in enumerate(names))
+    values = (
+        f"weight * clicked::INTEGER AS c, weight * {chance} AS e, weight * {chance} * (1 - {chance}) AS v, {labels}"
+    )
+    per_segment = " UNION ALL ".join(
+        f"""
+        SELECT {literal(name)} AS dimension, label, sum(clicked_rows) AS clicked_rows, sum(v * v - vv) AS pairs,
+            coalesce(sum(c) / nullif(sum(e), 0), 1) AS t,
+            sum(c * c - cc) - 2 * t * sum(c * e - ce) + t * t * sum(e * e - ee) AS own,
+            greatest(sum(cc - 2 * ce + ee), sum(v)) AS independent
+        FROM (
+            SELECT label_{place} AS label, count_if(c > 0) AS clicked_rows, sum(c * c) AS cc, sum(c * e) AS ce,
+                sum(e * e) AS ee, sum(v * v) AS vv, sum(c) AS c, sum(e) AS e, sum(v) AS v
+            FROM sampled GROUP BY label, "user"
+        ) GROUP BY label"""
+        for place, name in enumerate(names)
+    )
+    found = connection.sql(
+        f"""
+        WITH sampled AS MATERIALIZED (FROM {_sampled(connection, relation, values)})
+        SELECT dimension, label, 1 + (shared + greatest(own - shared, 0) * credibility) / independent
+        FROM (
+            SELECT *, clicked_rows / (clicked_rows + {_CREDIBLE_CLICKS}) AS credibility,
+                greatest(pairs * sum(own) OVER whole / nullif(sum(pairs) OVER whole, 0), 0) AS shared
+            FROM ({per_segment}) WINDOW whole AS (PARTITION BY dimension)
+        ) WHERE independent > 0"""
+    ).fetchall()
+    return {Segment(dimension, label): effect for dimension, label, effect in found}

@@ -1,0 +1,103 @@
+"""Writing rows to a file, in the format that its suffix names."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clickcal.errors import ClickcalError
+from clickcal.storage.columns import RULES, as_flag, as_number
+from clickcal.storage.logs import scratch_database
+from clickcal.storage.sources import Part, files_of, json_sql, named_format, open_parts, reading
+from clickcal.storage.sql import Connection, literal, quote
+from clickcal.storage.validation import fields_of, headings, renaming
+
+CALIBRATED = "calibrated"
+
+
+def check_target(out: str | os.PathLike[str], *sources: Any) -> Path:
+    """Refuse, before the work is done, a path that cannot be written or that would overwrite one of the sources."""
+    path = Path(out)
+    if path.is_dir():
+        raise ClickcalError(f"{path} is a folder; name a file to write.")
+    if not path.parent.is_dir():
+        raise ClickcalError(f"{path} cannot be written, because there is no folder {path.parent}.")
+    if path.exists() and any(path.samefile(file) for source in sources for file in files_of(source) or ()):
+        raise ClickcalError(f"{path} is one of the inputs; write to another file.")
+    return path
+
+
+def check_log_target(out: str | os.PathLike[str], source: Any = None) -> str:
+    """The format to write a log in. A log of one file may be written over itself, since all its rows are kept."""
+    path = check_target(out, source if len(files_of(source) or ()) > 1 else None)
+    if not (kind := named_format(path)) or (kind == "parquet" and path.suffix.lower() == ".gz"):
+        raise ClickcalError(f"{path} must end in .parquet, or in .csv, .tsv or .jsonl with or without .gz.")
+    return kind
+
+
+def write_rows(connection: Connection, relation: str, out: str | os.PathLike[str], separator: str = ",") -> int:
+    """Write a relation and count its rows. The file is replaced whole or not at all."""
+    kind, name, path = check_log_target(out), Path(out).name.lower(), Path(out).resolve()
+    options = f"FORMAT {kind}"
+    if kind != "parquet":
+        options += f", COMPRESSION {'gzip' if name.endswith('.gz') else 'none'}"
+    if kind == "csv":
+        comma = "," if separator == "\t" else separator
+        options += ", DELIMITER " + literal(comma if name.removesuffix(".gz").endswith(".csv") else "\t")
+    with TemporaryDirectory(prefix=".clickcal-", dir=path.parent) as folder:
+        draft = Path(folder, "rows")
+        try:
+            ((rows,),) = connection.execute(f"COPY (FROM {relation}) TO {literal(str(draft))} ({options})").fetchall()
+        except duckdb.IOException as error:
+            raise ClickcalError(f"{out} cannot be written: {str(error).splitlines()[0]}") from None
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    return rows
+
+
+def write_calibrated(
+    source: Any, out: str | os.PathLike[str], calibrated: ArrayLike, column: Mapping[str, str] | None = None
+) -> int:
+    """Write a log as its owner has it, with one calibrated score for each row, in the order of the rows."""
+    with scratch_database() as connection:
+        import pyarrow as pa
+
+        connection.register("scores", pa.table({"score": pa.array(np.asarray(calibrated, float), from_pandas=True)}))
+        rows, separator = beside(connection, source, "scores", column, check_log_target(out, source))
+        return write_rows(connection, rows, out, separator)
+
+
+def beside(
+    connection: Connection, source: Any, scores: str, column: Mapping[str, str] | None, kind: str = "parquet"
+) -> tuple[str, str]:
+    """The source's own columns and rows, and then `score` from the relation `scores`; and the source's separator."""
+    column = renaming(column)
+    parts = [part for part in open_parts(connection, source, {*RULES, *column.values()}) if part.types]
+    own = " UNION ALL BY NAME ".join(_own_columns(connection, part, column, kind) for part in parts)
+    calibrated = f"SELECT score AS {CALIBRATED} FROM {scores}"
+    return f"(FROM ({own}) POSITIONAL JOIN ({calibrated}))" if parts else f"({calibrated})", (
+        parts[0].separator if parts else ","
+    )
+
+
+def _own_columns(connection: Connection, part: Part, column: Mapping[str, str], kind: str) -> str:
+    """Values stay as they are. But where text goes into a format that has types, the known numbers get theirs."""
+    values = {name: quote(name) for name in part.types if name.strip().lower() != CALIBRATED}
+    rows = part.sql
+    if part.format == kind == "json":
+        rows = json_sql(part.files[0], part.types, "JSON")
+    elif part.format in ("csv", "json") and kind != "csv":
+        numbers = [name for name, rule in RULES.items() if rule.parse in (as_number, as_flag)]
+        for field in fields_of(part, headings(part, column), numbers, (), RULES):
+            with reading(part.name):
+                unreadable = connection.sql(f"SELECT count({field.text}) - count({field.value}) FROM {rows}").fetchall()
+            if unreadable == [(0,)] and field.source in values:
+                values[field.source] = field.value
+    return f"SELECT {', '.join(f'{value} AS {quote(name)}' for name, value in values.items())} FROM {rows}"
