@@ -32,13 +32,21 @@ _TERMS = {
 
 
 def sample_rows(
-    connection: Connection, relation: Relation, columns: Sequence[str], *, limit: int = SAMPLE_ROWS
+    connection: Connection,
+    relation: Relation,
+    columns: Sequence[str],
+    *,
+    limit: int = SAMPLE_ROWS,
+    sized_by: Relation | None = None,
 ) -> Sample:
-    """All rows of a relation if it has at most `limit`, else about that many, weighted up. Always the same ones."""
+    """All rows of a relation if it has at most `limit`, else about that many, weighted up. Always the same ones.
+
+    The sampling rates come from `sized_by`, if given: a relation with about the same totals that is quicker to read.
+    """
     present = column_names(connection, relation)
     values = ["score", "clicked::DOUBLE AS clicked", *(f"{segment_sql(name)} AS {quote(name)}" for name in columns)]
     values += ["epoch(ts) AS ts"] * ("ts" in present) + ["exposure::DOUBLE AS exposure"] * ("exposure" in present)
-    totals = _Totals(*connection.sql(add_up(relation, _TERMS)).fetchall()[0])
+    totals = _Totals(*connection.sql(add_up(sized_by or relation, _TERMS)).fetchall()[0])
     if totals.rows <= limit:
         query = f"SELECT {', '.join(values)}, weight FROM _log WHERE weight > 0"
     else:
