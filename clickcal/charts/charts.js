@@ -1,14 +1,10 @@
-// Draws the charts that clickcal/charts/__init__.py describes. Needs Plotly and theme.css.
-// Titles and legends are HTML, so that they wrap on a phone and a screen reader reaches them.
+// Draws the charts that clickcal/charts/__init__.py describes. Needs theme.css, and Plotly for all but the forest.
+// Titles, legends and the forest are HTML, so that they wrap on a phone and a screen reader reaches them.
 window.Charts = (() => {
   const SERIES_COLOURS = 7;
   const SHAPES = [["circle", "●"], ["square", "■"], ["diamond", "◆"], ["triangle-up", "▲"], ["triangle-down", "▼"]];
   const DASHES = [["solid", "━━"], ["dash", "╍╍"], ["dot", "┅┅"]];
-  const VERDICTS = {
-    fail: { symbol: "x", glyph: "✖", colour: "fail", name: "outside the band" },
-    pass: { symbol: "circle", glyph: "●", colour: "pass", name: "inside the band" },
-    inconclusive: { symbol: "circle-open", glyph: "○", colour: "muted", name: "too little evidence" },
-  };
+  const VERDICTS = { fail: "fails", pass: "passes", inconclusive: "unsure" };
 
   const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
   const seriesColour = (index) => colour(`series-${(index % SERIES_COLOURS) + 1}`);
@@ -16,13 +12,12 @@ window.Charts = (() => {
   const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
   const digits = (value) => (value == null ? "–" : String(Number(value.toPrecision(3))));
   const percent = (value) => (value == null ? "–" : `${digits(100 * value)}%`);
-  const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
   // Plotly reads a subset of HTML in every label.
   const escape = (text) => String(text).replace(/[&<>]/g, (char) => `&#${char.charCodeAt(0)};`);
 
   function axis(title, options = {}) {
     return {
-      title: { text: escape(title ?? ""), standoff: 8 },
+      title: { text: escape(title ?? ""), standoff: 8, font: { size: 12 } }, ticklabelstandoff: 4,
       gridcolor: colour("line"), zeroline: false, automargin: true, fixedrange: true, ...options,
     };
   }
@@ -49,60 +44,6 @@ window.Charts = (() => {
   const stripe = (place, fillcolor) => ({ type: "rect", layer: "below", line: { width: 0 }, fillcolor, ...place });
   const rule = (place) => ({ type: "line", layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" }, ...place });
 
-  // Ratios with intervals against the band. The axis is logarithmic, so half and double lie equally far from 1.
-  function forest({ series, tolerance = 0.05 }, width) {
-    const points = series.flatMap((one) => one.points);
-    const labels = [...new Set(points.map((point) => point.label))];
-    const distances = points.filter((point) => point.ratio > 0).map((point) => Math.abs(Math.log(point.ratio)));
-    const reach = Math.exp(clamp(1.3 * Math.max(0, ...distances), 3 * tolerance, Math.log(5)));
-    const place = (ratio) => clamp(ratio ?? Infinity, reach ** -0.97, reach ** 0.97);
-    const alone = series.length === 1;
-    const traces = series.map(({ name, points }, index) => {
-      const x = points.map((point) => place(point.ratio));
-      const color = points.map((point) => (alone && point.verdict ? colour(VERDICTS[point.verdict].colour) : seriesColour(index)));
-      const symbol = points.map((point, i) => {
-        if (x[i] === point.ratio) return VERDICTS[point.verdict]?.symbol ?? nth(SHAPES, index)[0];
-        return `triangle-${x[i] > 1 ? "right" : "left"}${point.verdict === "inconclusive" ? "-open" : ""}`;
-      });
-      return {
-        x, y: points.map((point) => labels.indexOf(point.label) + (0.6 * (index + 0.5)) / series.length - 0.3),
-        mode: "markers", marker: { size: 9, color, symbol, line: { width: symbol.map((name) => (name.endsWith("open") ? 1.5 : 0)) } },
-        error_x: errorBars(x, points.map((point) => place(point.low ?? 0)), points.map((point) => place(point.high)),
-          alone ? colour("muted") : seriesColour(index)),
-        hoverinfo: "text",
-        hovertext: points.map((point) =>
-          escape(`${point.label}, ${name}: ${digits(point.ratio)} (${digits(point.low)} to ${digits(point.high)})`)),
-      };
-    });
-    const steps = reach > 2.2 ? [2, 4] : reach > 1.55 ? [1.25, 1.5, 2] : reach > 1.27 ? [1.1, 1.25, 1.5] : [1.05, 1.1, 1.2];
-    const ticks = [1, ...steps.flatMap((step) => [step, step < 1.25 ? 2 - step : 1 / step])];
-    return {
-      traces,
-      height: 56 + labels.length * (14 + 11 * series.length),
-      legend: [
-        ...(alone ? [] : series.map(({ name }, index) => [name, "━━", seriesColour(index)])),
-        ...Object.entries(VERDICTS).filter(([verdict]) => points.some((point) => point.verdict === verdict))
-          .map(([, look]) => [look.name, look.glyph, colour(alone ? look.colour : "text")]),
-        [`allowed: ±${percent(tolerance)}`, "██", colour("band")],
-      ],
-      layout: {
-        xaxis: {
-          ...logAxis("predicted ÷ realised clicks", 1 / reach, reach, digits),
-          tickvals: ticks, ticktext: ticks.map((tick) => String(Number(tick.toFixed(2)))),
-        },
-        yaxis: axis("", {
-          range: [labels.length - 0.5, -0.5], showgrid: false, tickvals: labels.map((_, index) => index),
-          ticktext: labels.map((label) => escape(shorten(label, width < 520 ? 18 : 36))),
-          tickfont: { color: colour("text") }, ticklabelstandoff: 8,
-        }),
-        shapes: [
-          stripe({ x0: 1 - tolerance, x1: 1 + tolerance, yref: "paper", y0: 0, y1: 1 }, colour("band")),
-          rule({ x0: 1, x1: 1, yref: "paper", y0: 0, y1: 1 }),
-        ],
-      },
-    };
-  }
-
   // Realised against predicted rates. Small rates get logarithmic axes, on whose lower edge a rate of 0 sits.
   function reliability({ series }) {
     const rates = series.flatMap((one) => one.points).flatMap((point) => [point.predicted, point.realised]).filter((rate) => rate > 0);
@@ -123,7 +64,6 @@ window.Charts = (() => {
     });
     return {
       traces,
-      height: 340,
       legend: [
         ...series.map(({ name }, index) => [name, nth(SHAPES, index)[1], seriesColour(index)]),
         ["perfect calibration", "┅┅", colour("muted")],
@@ -143,19 +83,22 @@ window.Charts = (() => {
     return { x: outline(x, x), y: outline(low, high), mode: "none", fill: "toself", fillcolor: `${fillcolor}2b`, hoverinfo: "skip" };
   }
 
-  // A mark with an end shades its span; one without is a tick on the top edge. Either names itself on hover.
+  // A mark with an end shades its span, or only the span's top edge if it is mild. One without an end is a tick there.
+  // Each names itself on hover, and the legend names what comes before the colon.
   function markings(marks, place) {
     const spans = marks.filter((mark) => mark.x_end != null);
-    const moments = marks.filter((mark) => mark.x_end == null);
-    const pins = (chosen, symbol, color) => ({
-      x: chosen.map((mark) => place(mark.x)), y: chosen.map(() => 1), yaxis: "y2", mode: "markers", cliponaxis: false,
-      marker: { symbol, color, size: 8 }, hoverinfo: "text", hovertext: chosen.map((mark) => escape(mark.label)),
-    });
-    const keys = (chosen, glyph, color) => [...new Set(chosen.map((mark) => mark.label.split(":")[0]))].map((name) => [name, glyph, color]);
+    const look = (mark) => (mark.x_end == null ? ["triangle-down", "▼", colour("muted")]
+      : mark.mild ? ["diamond", "◆", colour("warn")] : ["square", "■", colour("fail")]);
+    const groups = [...Map.groupBy(marks, (mark) => mark.label.split(":")[0])];
+    const extent = (mark) => ({ x0: place(mark.x), x1: place(mark.x_end), yref: "paper", y0: mark.mild ? 0.97 : 0, y1: 1 });
     return {
-      traces: [pins(moments, "triangle-down", colour("muted")), pins(spans, "square", colour("fail"))].filter((trace) => trace.x.length),
-      shapes: spans.map((mark) => stripe({ x0: place(mark.x), x1: place(mark.x_end), yref: "paper", y0: 0, y1: 1 }, `${colour("fail")}1a`)),
-      legend: [...keys(spans, "■", colour("fail")), ...keys(moments, "▼", colour("muted"))],
+      traces: groups.reverse().map(([, own]) => ({
+        x: own.map((mark) => place(mark.x)), y: own.map(() => 0.985), yaxis: "y2", mode: "markers", cliponaxis: false,
+        marker: { symbol: look(own[0])[0], color: look(own[0])[2], size: own[0].x_end == null ? 6 : 9 },
+        hoverinfo: "text", hovertext: own.map((mark) => escape(mark.label)),
+      })),
+      shapes: spans.map((mark) => stripe(extent(mark), `${look(mark)[2]}${mark.mild ? "55" : "1f"}`)),
+      legend: groups.map(([name, [first]]) => [name, ...look(first).slice(1)]),
     };
   }
 
@@ -164,21 +107,24 @@ window.Charts = (() => {
     // Plotly shows a time as it is written, so UTC is written without its zone.
     const place = (x) => (chart.x_time ? new Date(typeof x === "number" ? 1000 * x : x).toISOString().slice(0, -1) : x);
     const marks = markings(chart.marks ?? [], place);
-    const traces = series.flatMap(({ name, x, y, low, high }, index) => [
-      ...(low && high ? [ribbon(x.map(place), low, high, seriesColour(index))] : []),
+    // An observed series is drawn as grey dots, so that it does not compete with the predictions.
+    const tint = (index) => (series[index].observed ? colour("muted") : seriesColour(index));
+    const traces = series.flatMap(({ name, x, y, low, high, observed }, index) => [
+      ...(low && high ? [ribbon(x.map(place), low, high, tint(index))] : []),
       {
-        name: escape(name), x: x.map(place), y, mode: x.length > 12 ? "lines" : "lines+markers", marker: { size: 5 },
-        line: { color: seriesColour(index), width: 2, dash: nth(DASHES, index)[0] },
+        name: escape(name), x: x.map(place), y, mode: observed ? "markers" : x.length > 12 ? "lines" : "lines+markers",
+        marker: { size: 5, color: tint(index) }, line: { color: tint(index), width: 2, dash: nth(DASHES, index)[0] },
       },
     ]);
-    const scale = (logarithmic, format) => ({ tickformat: format, hoverformat: format, ...(logarithmic && { type: "log", dtick: "D2" }) });
+    const keys = series.map(({ name, observed }, index) => [name, observed ? "●" : nth(DASHES, index)[1], tint(index)]);
+    const scale = (logarithmic, format) => ({ tickformat: format, hoverformat: format, ...(logarithmic && { type: "log" }) });
     return {
       traces: [...traces, ...marks.traces],
-      legend: [...series.map(({ name }, index) => [name, nth(DASHES, index)[1], seriesColour(index)]), ...marks.legend],
+      legend: [...keys, ...marks.legend],
       layout: {
         hovermode: "x unified",
         xaxis: axis(chart.x_title, { showgrid: false, showline: true, linecolor: colour("line"), ...scale(chart.x_log, chart.x_format) }),
-        yaxis: axis(chart.y_title, scale(chart.y_log, chart.y_format)),
+        yaxis: axis(chart.y_title, { range: chart.y_range, ...scale(chart.y_log, chart.y_format) }),
         yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
         shapes: [...(band ? [stripe({ xref: "paper", x0: 0, x1: 1, y0: band[0], y1: band[1] }, colour("band"))] : []), ...marks.shapes],
       },
@@ -194,38 +140,77 @@ window.Charts = (() => {
       legend: series.length > 1 ? series.map(({ name }, index) => [name, "■", seriesColour(index)]) : [],
       layout: {
         barmode: "group", bargap: 0.35, hovermode: "x unified",
-        xaxis: axis(x_title, { type: "category" }),
+        xaxis: axis(x_title, { type: "category", showgrid: false }),
         yaxis: axis(y_title, { tickformat: y_format, hoverformat: y_format, zeroline: true, zerolinecolor: colour("muted") }),
       },
     };
   }
 
-  const KINDS = { forest, reliability, lines, bars };
-  const drawn = new WeakMap();
-
-  function part(element, name) {
-    return element.querySelector(`.chart-${name}`) ??
-      element.appendChild(Object.assign(document.createElement("div"), { className: `chart-${name}` }));
+  // An element. Text among its children stays text.
+  function h(tag, properties, ...children) {
+    const element = Object.assign(document.createElement(tag), properties);
+    element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+    return element;
   }
 
+  // A table of ratios, each with its interval drawn against the band, on an axis where half and double lie equally
+  // far from 1. Shape and word tell the verdict as well as colour does.
+  function forest({ series, tolerance = 0.05 }) {
+    const lines = series.flatMap(({ name, points }) => points.map((point) => ({ name, tolerance, ...point })));
+    const furthest = Math.max(0, ...lines.filter((line) => line.ratio > 0).map((line) => Math.abs(Math.log(line.ratio))));
+    const edge = [1.1, 1.25, 1.5, 2].find((ratio) => Math.log(ratio) >= Math.max(furthest / 1.25, 1.5 * tolerance)) ?? 4;
+    const place = (ratio) => clamp(50 + (35 * Math.log(ratio ?? Infinity)) / Math.log(edge), 0, 100);
+    const fixed = (ratio) => (ratio == null ? "∞" : ratio.toFixed(ratio < 100 ? 2 : 0));
+    function mark(className, from, to, text) {
+      const span = h("span", { className }, text);
+      Object.assign(span.style, { left: `${place(from)}%`, width: `${place(to) - place(from)}%` });
+      return span;
+    }
+
+    function row(line, index, { length }) {
+      const offScale = { 0: "below", 100: "above" }[place(line.ratio)] ?? "";
+      return h("tr", { className: line.verdict ?? "" },
+        index === 0 && h("th", { scope: "rowgroup", rowSpan: length },
+          line.href ? h("a", { href: line.href }, line.label) : line.label, line.note && h("small", {}, line.note)),
+        h("td", { className: "forest-name" }, series.length > 1 && line.name),
+        h("td", { className: "forest-plot" }, h("div", { ariaHidden: "true" },
+          mark("band", 1 - line.tolerance, 1 + line.tolerance), mark("one", 1, 1),
+          mark("interval", line.low ?? 0, line.high), mark(`point ${offScale}`, line.ratio, line.ratio))),
+        h("td", { className: "forest-ratio" }, fixed(line.ratio)),
+        h("td", { className: "forest-interval" }, `${fixed(line.low ?? 0)}–${fixed(line.high)}`),
+        h("td", { className: "forest-verdict" }, VERDICTS[line.verdict]));
+    }
+
+    const heading = (className, ...children) => h("th", { scope: "col", className }, children);
+    return h("table", { className: `forest ${series.length > 1 ? "paired" : "single"}` },
+      h("caption", {}, `Ratio = predicted ÷ realised clicks. The shaded band, ±${percent(tolerance)}, is allowed.`),
+      h("thead", {}, h("tr", {},
+        heading("forest-label", "Segment"), heading("forest-name"),
+        heading("forest-plot", h("div", {}, [1 / edge, 1, edge].map((tick) => mark("tick", tick, tick, +fixed(tick))))),
+        heading("forest-ratio", "Ratio"), heading("forest-interval", "95%"), heading("forest-verdict"))),
+      [...Map.groupBy(lines, (line) => line.label).values()].map((group) => h("tbody", {}, group.map(row))));
+  }
+
+  const PLOTS = { reliability, lines, bars };
+  const plotted = new WeakMap();
+
   function legendKey([name, glyph, color]) {
-    const [key, sample] = [document.createElement("span"), document.createElement("span")];
-    Object.assign(sample, { textContent: glyph, ariaHidden: "true" }).style.color = color;
-    key.append(sample, ` ${name}`);
-    return key;
+    const sample = h("span", { ariaHidden: "true" }, glyph);
+    sample.style.color = color;
+    return h("span", {}, sample, ` ${name}`);
   }
 
   // Draws a chart in an element, or updates the one that is there. Resolves when it is on the screen.
-  function draw(element, chart) {
-    drawn.set(element, chart);
+  async function draw(element, chart) {
+    const part = (name) => element.querySelector(`.chart-${name}`) ?? element.appendChild(h("div", { className: `chart-${name}` }));
     element.classList.add("chart");
-    const width = element.clientWidth;
-    const { traces, layout, legend, height = 300 } = KINDS[chart.kind](chart, width);
-    part(element, "title").textContent = chart.title ?? "";
-    part(element, "legend").replaceChildren(...legend.map(legendKey));
-    const plot = Object.assign(part(element, "plot"), { role: "img", ariaLabel: chart.title ?? chart.kind });
-    return Plotly.react(plot, traces, {
-      width, height, showlegend: false, margin: { t: 8, r: 12, b: 8, l: 8 }, dragmode: false,
+    part("title").textContent = chart.title ?? "";
+    if (chart.kind === "forest") return part("table").replaceChildren(forest(chart));
+    plotted.set(element, chart);
+    const { traces, layout, legend } = PLOTS[chart.kind](chart);
+    part("legend").replaceChildren(...legend.map(legendKey));
+    await Plotly.react(Object.assign(part("plot"), { role: "img", ariaLabel: chart.title ?? chart.y_title }), traces, {
+      width: element.clientWidth, height: 280, showlegend: false, margin: { t: 12, r: 12, b: 8, l: 8 }, dragmode: false,
       paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)",
       font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
       hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("text") }, namelength: -1 },
@@ -234,10 +219,10 @@ window.Charts = (() => {
   }
 
   function redraw() {
-    for (const element of document.querySelectorAll(".chart")) if (drawn.has(element)) draw(element, drawn.get(element));
+    for (const element of document.querySelectorAll(".chart")) if (plotted.has(element)) draw(element, plotted.get(element));
   }
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
   addEventListener("resize", redraw);
 
-  return { draw };
+  return { draw, h };
 })();

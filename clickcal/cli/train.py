@@ -38,7 +38,7 @@ def download_if_official(criteo: str | None) -> None:
     from clickcal.cli.output import progress
     from clickcal.replay import download
 
-    if criteo == download.OFFICIAL_NAME:
+    if download.is_official(criteo):
         typer.echo(download.LICENCE, err=True)
         with progress("Downloading Criteo's shard") as bar:
             download.fetch(download.OFFICIAL, bar)

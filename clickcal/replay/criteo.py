@@ -11,11 +11,10 @@ import pyarrow as pa
 from clickcal.calibration.segments import MISSING
 from clickcal.errors import ClickcalError
 from clickcal.replay import download
-from clickcal.replay.rows import CATEGORY_NAMES, NUMBER_NAMES, CriteoRows
+from clickcal.replay.rows import CATEGORY_NAMES, LARGEST_NUMBER, NUMBER_NAMES, CriteoRows
 from clickcal.storage.columns import RULES, TEXT, Rule, as_number
 from clickcal.storage.logs import scratch_database
-from clickcal.storage.sources import Part, csv_sql, files_of, first_lines, open_parts, reading
-from clickcal.storage.sources import _format_of as format_of
+from clickcal.storage.sources import Part, csv_sql, files_of, first_lines, format_of, open_parts, reading
 from clickcal.storage.sql import Connection, literal
 from clickcal.storage.validation import Field, fault_sql, first_fault, headings, listed, select_sql
 
@@ -38,19 +37,21 @@ def _as_count(column: str, kind: str) -> str:
 
 
 _LABEL_RULE = RULES["clicked"]._replace(default=None)
-_NUMBER_RULE = Rule(_as_count, "a number with no thousands separator, or empty", "abs({}) < 1e18", "NULL")
+_NUMBER_RULE = Rule(
+    _as_count, "a number with no thousands separator, or empty", f"abs({{}}) < {LARGEST_NUMBER}", "NULL"
+)
 _CATEGORY_RULE = TEXT._replace(default=literal(MISSING))
 
 
-def load_criteo(source: Any, *, limit: int = MAX_ROWS, progress: download.Progress | None = None) -> CriteoRows:
-    """The first `limit` rows of a Criteo file or frame; `official` downloads Criteo's shard, telling `progress`.
+def load_criteo(source: Any, *, limit: int = MAX_ROWS) -> CriteoRows:
+    """The first `limit` rows of a Criteo file or frame; `official` downloads Criteo's shard.
 
     Only the label, the counts and the categories are read. The attribution log's other columns, such as
     `conversion` and `click_pos`, would give the label away.
     """
-    official = isinstance(source, str) and source == download.OFFICIAL_NAME
+    official = download.is_official(source)
     if official:
-        source = download.fetch(download.OFFICIAL, progress)
+        source = download.fetch(download.OFFICIAL)
     with scratch_database() as connection:
         part = _open(connection, source)
         fields = _fields(part)

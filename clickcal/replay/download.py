@@ -12,7 +12,6 @@ import httpx
 from clickcal.errors import ClickcalError, UnavailableError
 
 LICENCE = "Criteo's click logs are published by Criteo under CC BY-NC-SA 4.0, for non-commercial use only."
-OFFICIAL_NAME = "official"
 Progress = Callable[[float], None]
 """Told the fraction of the work that is done."""
 
@@ -29,6 +28,11 @@ OFFICIAL = Shard(
     47_872_279,
     "d0733ed6b4925d0dceadca865e50cfefbccfe8c2f2e5a2d49166aa6368e2435d",
 )
+
+
+def is_official(source: object) -> bool:
+    """Whether a `--criteo` value asks for the download."""
+    return isinstance(source, str) and source == "official"
 
 
 def sha256_of(path: Path) -> str:

@@ -50,7 +50,7 @@ def split_rows(rows: CriteoRows, seed: int) -> Split:
 
 
 class ChosenModel:
-    """The boosted trees that did best on select, behind a clickcal map fitted on calibration."""
+    """The boosted trees that did best on select, with three calibrations fitted on the calibration rows."""
 
     def __init__(self, split: Split, seed: int) -> None:
         self.candidates = {f"trees_{rounds}": BoostedTrees(split.train, rounds=rounds, seed=seed) for rounds in ROUNDS}
@@ -63,8 +63,19 @@ class ChosenModel:
         self._seen = [np.unique(codes) for codes in split.train.codes().T]
         self.dimensions = (*self._columns, MISSING_NUMBERS, UNSEEN_CATEGORY)
         rows = split.calibration
-        sample = Sample(self.trees.score(rows), rows.clicked, np.ones(len(rows)), self.segments(rows))
-        self.calibrator = fit_map(sample, self.dimensions)
+        raw = self.trees.score(rows)
+        self._platt = LogisticRegression(C=1e6).fit(logit(raw)[:, None], rows.clicked)
+        self._isotonic = IsotonicRegression(y_min=ISOTONIC_FLOOR, y_max=1 - ISOTONIC_FLOOR, out_of_bounds="clip")
+        self._isotonic.fit(raw, rows.clicked)
+        self.calibrator = fit_map(Sample(raw, rows.clicked, np.ones(len(rows)), self.segments(rows)), self.dimensions)
+
+    def calibrations(self, raw: Floats, rows: CriteoRows) -> dict[str, Floats]:
+        """The chosen trees' scores on these rows, behind each calibration."""
+        return {
+            "platt": self._platt.predict_proba(logit(raw)[:, None])[:, 1],
+            "isotonic": self._isotonic.predict(raw),
+            "calibrated": self.calibrator.apply(raw, self.segments(rows)),
+        }
 
     def segments(self, rows: CriteoRows) -> dict[str, Coded]:
         """Each row's value in every dimension. A category is unseen if no training row had it."""
@@ -78,17 +89,12 @@ class ChosenModel:
 
 
 def audit_scores(split: Split, chosen: ChosenModel) -> dict[str, Floats]:
-    """Every model's scores on the audit rows. The last three put the chosen trees behind a calibration."""
-    audit, calibration = split.audit, split.calibration
+    """Every model's scores on the audit rows."""
+    audit = split.audit
     trees = {name: candidate.score(audit) for name, candidate in chosen.candidates.items()}
-    raw, known = trees[chosen.name], chosen.trees.score(calibration)
-    platt = LogisticRegression(C=1e6).fit(logit(known)[:, None], calibration.clicked)
-    isotonic = IsotonicRegression(y_min=ISOTONIC_FLOOR, y_max=1 - ISOTONIC_FLOOR, out_of_bounds="clip")
     return {
         "prior": np.full(len(audit), split.train.clicked.mean()),
         "logistic": OneHotLogistic(split.train).score(audit),
         **trees,
-        "platt": platt.predict_proba(logit(raw)[:, None])[:, 1],
-        "isotonic": isotonic.fit(known, calibration.clicked).predict(raw),
-        "calibrated": chosen.calibrator.apply(raw, chosen.segments(audit)),
+        **chosen.calibrations(trees[chosen.name], audit),
     }

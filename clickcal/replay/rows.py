@@ -1,5 +1,6 @@
 """Labelled rows in Criteo's shape, real or simulated."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 
 from clickcal.api.records import checksum_of
 from clickcal.calibration.sample import Coded
-from clickcal.calibration.segments import Floats
+from clickcal.calibration.segments import MISSING, Floats
+from clickcal.errors import ClickcalError
 
 NUMBER_NAMES = tuple(f"integer_feature_{number}" for number in range(1, 14))
 CATEGORY_NAMES = tuple(f"categorical_feature_{number}" for number in range(1, 27))
+LARGEST_NUMBER = 1e18
 
 
 @dataclass(frozen=True)
@@ -56,3 +59,24 @@ class CriteoRows:
             name: None if np.isnan(value) else float(value) for name, value in self.numbers.iloc[position].items()
         }
         return numbers | self.categories.iloc[position].to_dict()
+
+    def row_of(self, features: Mapping[str, str]) -> "CriteoRows":
+        """An unlabelled row in this layout, in which whatever is empty or left out is missing."""
+        if unknown := features.keys() - {*self.numbers, *self.categories}:
+            raise ClickcalError(f"There is no feature {min(unknown)!r} in {self.source}.")
+        texts = {name: value.strip() for name, value in features.items()}
+        numbers = {name: _number(name, texts.get(name, "")) for name in self.numbers}
+        categories = {}
+        for name, column in self.categories.items():
+            value, known = texts.get(name) or MISSING, column.cat.categories
+            categories[name] = pd.Categorical([value], known if value in known else [*known, value])
+        return replace(
+            self, clicked=np.full(1, np.nan), numbers=pd.DataFrame(numbers, [0]), categories=pd.DataFrame(categories)
+        )
+
+
+def _number(name: str, text: str) -> float:
+    number = pd.to_numeric(text, errors="coerce")
+    if text and not abs(number) < LARGEST_NUMBER:
+        raise ClickcalError(f"{name} is {text!r}, but must be a number, or empty.")
+    return float(number)

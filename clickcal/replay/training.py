@@ -4,15 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from clickcal.api.records import check_seed, keep_run
 from clickcal.replay import audit_report
 from clickcal.replay.audit import RESAMPLES, audit
 from clickcal.replay.criteo import load_criteo
+from clickcal.replay.download import is_official
 from clickcal.replay.lineup import ROUNDS, SHARES, ChosenModel, audit_scores, split_rows
 from clickcal.replay.reference import scored_table
 from clickcal.replay.simulated_criteo import simulate_criteo
+from clickcal.storage.logs import scratch_database
+from clickcal.storage.writing import check_log_target, check_target, write_rows
 
 
 def train(
@@ -30,6 +32,8 @@ def train(
     folder. The scored audit rows go to `out`, or else beside that report.
     """
     seed = check_seed(seed)
+    if out:
+        check_log_target(check_target(out, None if is_official(criteo) else criteo))
     rows = simulate_criteo(seed) if criteo is None else load_criteo(criteo)
     split = split_rows(rows, seed)
     chosen = ChosenModel(split, seed)
@@ -53,6 +57,8 @@ def train(
         table = scored_table(scores[chosen.name], split.audit.clicked, segments)
         for name, column in {"row": split.audit.categories.index.to_numpy() + 1, **scores}.items():
             table = table.append_column(name, pa.array(column))
-        pq.write_table(table, out)
+        with scratch_database() as connection:
+            connection.register("audit", table)
+            write_rows(connection, "audit", out)
         result["audit_rows"] = str(out)
     return result

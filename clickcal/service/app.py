@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 
 from clickcal.jobs.scheduler import scheduled
-from clickcal.service import copies, ingest, launches, models, serving
+from clickcal.service import copies, ingest, launches, models, page, serving, workbench
 from clickcal.service.access import Access
 from clickcal.service.answers import Json, answer_errors
 from clickcal.service.bodies import Lane
@@ -52,8 +52,10 @@ def create_app(store: Store) -> FastAPI:
     app.state.serving = Lane(workers=1, places=1024)
     app.state.ingest = Lane(workers=2, places=64)
     app.state.queries = Lane(workers=4, places=64)
+    app.state.workbench = Lane(workers=1, places=8)
     app.add_middleware(Access, settings=store.settings)
     answer_errors(app)
-    for router in (serving.router, ingest.router, models.router, launches.router, copies.router, probes):
-        app.include_router(router)
+    for routes in (serving, ingest, models, launches, copies, workbench, page):
+        app.include_router(routes.router)
+    app.include_router(probes)
     return app

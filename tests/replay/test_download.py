@@ -43,9 +43,9 @@ def server(monkeypatch, tmp_path):
 def test_the_shard_is_downloaded_once_with_progress(server):
     shares = []
 
-    first, second = load_criteo("official", progress=shares.append), load_criteo("official")
+    download.fetch(download.OFFICIAL, shares.append)
 
-    assert first.clicked.tolist() == second.clicked.tolist() == [1, 0, 0]
+    assert load_criteo("official").clicked.tolist() == [1, 0, 0]
     assert (server.downloads, shares[-1]) == (1, 1)
 
 

@@ -104,3 +104,9 @@ def test_the_command_labels_simulated_rows_and_never_overwrites_a_run(cli, monke
     assert (again["record"], again["simulated"]) == (2, True)
     assert again["checksum"][:16] in Path("clickcal-data/reports/train-1.html").read_text()
     assert len(pd.read_csv("audit.csv")) == again["split"]["audit"]["rows"]
+
+
+def test_the_audit_rows_never_replace_the_input(cli):
+    small_log().to_csv("log.csv", index=False)
+
+    assert "is one of the inputs" in cli("train", "--criteo", "log.csv", "--out", "log.csv").stderr

@@ -1,0 +1,71 @@
+// The parts that views are built from. Nothing here parses HTML, so a name from the data stays text.
+export const { h } = Charts;
+
+export const card = (heading, ...children) => h("section", { className: "card" }, heading && h("h2", {}, heading), children);
+export const columns = (...children) => h("div", { className: "columns" }, children);
+export const hint = (...children) => h("p", { className: "hint" }, children);
+export const badge = (level, text = level) => h("span", { className: `badge ${level}` }, text);
+export const button = (text, onclick, properties = {}) => h("button", { type: "button", onclick, ...properties }, text);
+export const field = (name, ...control) => h("label", { className: "field" }, h("span", {}, name), control);
+export const choices = (pairs, chosen) => pairs.map(([value, text]) => h("option", { value, defaultSelected: value === chosen }, text));
+
+export const stats = (entries) => h("dl", { className: "stats" }, entries.map(([name, value, note]) =>
+  h("div", {}, h("dt", {}, name), h("dd", {}, value), note && h("dd", { className: "hint" }, note))));
+
+// The first `text_columns` are set left. A `stacked` table turns each row into a block on a phone.
+export function table({ headers, rows, text_columns = 1, stacked = false }) {
+  const className = (column) => (column < text_columns ? "" : "number");
+  return h("div", { className: stacked ? "stacked" : "scrolls" }, h("table", {},
+    h("thead", {}, h("tr", {}, headers.map((header, column) => h("th", { scope: "col", className: className(column) }, header)))),
+    h("tbody", {}, rows.map((row) => h("tr", {}, row.map((cell, column) => h("td", { className: className(column) }, cell ?? "–")))))));
+}
+
+// Live updates replace whole parts of the page, which would drop the keyboard's focus.
+function keepingFocus(region, change) {
+  const stops = () => [...region.querySelectorAll("a, button, summary")];
+  const focused = document.activeElement;
+  const position = stops().indexOf(focused);
+  change();
+  if (position < 0 || focused.isConnected) return;
+  const twin = stops().find((stop) => (focused.href ? stop.href === focused.href : stop.isEqualNode(focused)));
+  (twin ?? stops()[position])?.focus({ preventScroll: true });
+}
+
+// Sets a region's content, and leaves alone what has not changed, with its selection and scroll position.
+export function fill(region, ...children) {
+  const next = [...h("div", {}, children).childNodes];
+  const same = next.length === region.childNodes.length && next.every((node, index) => node.isEqualNode(region.childNodes[index]));
+  if (!same) keepingFocus(region, () => region.replaceChildren(...next));
+}
+
+// Plotly is large, so it is fetched only once a view has its words and numbers on the screen.
+let library;
+function loadLibrary() {
+  library ??= new Promise((resolve, reject) => requestAnimationFrame(() => setTimeout(() => {
+    const src = document.querySelector("meta[name=chart-library]").content;
+    document.head.append(h("script", { src, onload: resolve, onerror: reject }));
+  }))).catch(() => (library = undefined));
+  return library;
+}
+
+// A place for a chart that is updated again and again. A text in place of the chart says why there is none.
+export function chartSlot() {
+  const [canvas, absence] = [h("div"), hint()];
+  let shown;
+  async function show(chart) {
+    const [key, absent] = [JSON.stringify(chart), typeof chart === "string"];
+    if (key === shown) return;
+    shown = key;
+    Object.assign(absence, { hidden: !absent, textContent: absent ? chart : "" });
+    canvas.hidden = absent;
+    if (absent) return;
+    if (chart.kind !== "forest") {
+      canvas.classList.add("plot");
+      await loadLibrary();
+      if (!window.Plotly) shown = undefined;
+      if (key !== shown || !canvas.isConnected) return;
+    }
+    keepingFocus(canvas, () => Charts.draw(canvas, chart));
+  }
+  return { element: h("div", {}, canvas, absence), show };
+}

@@ -1,0 +1,48 @@
+// Charts of the service's answers that more than one view draws.
+import { link } from "./address.js";
+import { get, modelPath } from "./api.js";
+import { counted, segmentName, version } from "./format.js";
+
+export const SCORES = ["raw", "calibrated"];
+export const segmentLink = ({ dimension, value }, more = {}) => link("segment", { dimension, value, ...more });
+
+// Raw beside calibrated, for the rows of an overview. A band can be empty in one of the two.
+export function pairedForest(rows, tolerance, { linked = true } = {}) {
+  const point = (row, own) => ({ ...own, label: segmentName(row), href: linked && segmentLink(row), note: counted(own.clicks, "click") });
+  const series = SCORES.map((name) => ({ name, points: rows.filter((row) => row[name]).map((row) => point(row, row[name])) }));
+  return { kind: "forest", tolerance, series };
+}
+
+// A segment's detail, with the alerts and map versions that its timeline marks.
+export async function segmentHistory({ model, window }, { dimension, value }) {
+  const [detail, { alerts }, { maps }] = await Promise.all([
+    get(modelPath(model, "segment"), { window, dimension, value }),
+    get("/alerts", { model }),
+    get(modelPath(model, "maps")),
+  ]);
+  const concerns = (alert) => dimension === "overall" || alert.dimension === "overall" || segmentName(alert) === segmentName(detail);
+  return { detail, maps, alerts: alerts.filter((alert) => alert.dimension && concerns(alert)) };
+}
+
+// Predicted against realised CTR over time, with alerts as spans and refits as ticks.
+export function timelineChart({ detail, alerts, maps }) {
+  const { timeline } = detail.raw.timeline.length ? detail.raw : detail.calibrated;
+  if (!timeline.length) return "No impression in this window has had time to be clicked.";
+  const column = (points, key) => points.map((point) => point[key]);
+  const series = (name, points, key) => ({ name, x: column(points, "time"), y: column(points, key) });
+  const [start, end] = [timeline[0].time, detail.end].map((iso) => Date.parse(iso) / 1000);
+  const seconds = (iso) => (iso ? Math.min(end, Date.parse(iso) / 1000) : end);
+  const spans = alerts.filter((alert) => seconds(alert.ended) >= start).map((alert) => ({
+    x: Math.max(start, seconds(alert.started)), x_end: seconds(alert.ended), mild: alert.scores === "raw",
+    label: `${alert.scores === "raw" ? "raw drift" : "alert"}: ${segmentName(alert)}`,
+  }));
+  const ticks = maps.filter((map) => map.version && map.at && seconds(map.at) >= start)
+    .map((map) => ({ x: seconds(map.at), label: `refit: ${version(map.version)}` }));
+  return {
+    kind: "lines", x_time: true, y_title: "CTR", y_format: ".3~p", marks: [...spans, ...ticks],
+    series: [
+      ...SCORES.map((scores) => series(scores, detail[scores].timeline, "predicted")),
+      { ...series("realised", timeline, "realised"), low: column(timeline, "low"), high: column(timeline, "high"), observed: true },
+    ],
+  };
+}
