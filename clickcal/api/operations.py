@@ -5,11 +5,13 @@ from typing import Any, Literal
 from clickcal.api.live import live_gate
 from clickcal.calibration.maps import Calibrator
 from clickcal.errors import ClickcalError, ConflictError, NotFoundError
-from clickcal.gate import Rules
+from clickcal.gate.rules import Rules
+from clickcal.gate.verdict import judge
 from clickcal.jobs.run import progress
 from clickcal.settings import load_settings
 from clickcal.storage.registry import LIVE, Alert
 from clickcal.storage.store import Store
+from clickcal.storage.summaries import summarise
 from clickcal.times import format_duration, iso
 
 Document = dict[str, Any]
@@ -67,7 +69,15 @@ def gate(
     )
     against = find_model(store, baseline or LIVE)
     rival = None if against == model else against
-    result = live_gate(store, model, window=settings.window, scores=scores, rules=Rules.of(settings), baseline=rival)
+    rules = Rules.of(settings)
+    if model in store.spans():
+        result = live_gate(store, model, window=settings.window, scores=scores, rules=rules, baseline=rival)
+    else:  # it has a map and no traffic yet
+        with store.read() as cursor:
+            nothing = summarise(
+                cursor, "(SELECT score, clicked::INTEGER AS clicked, weight FROM impressions LIMIT 0)", ()
+            )
+        result = judge(nothing, rules).about(model=model, scores=scores).to_dict()
     used = {name: getattr(settings, name) for name in _GATE_SETTINGS} | {
         "window": format_duration(settings.window),
         "scores": scores,

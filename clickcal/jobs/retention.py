@@ -16,8 +16,8 @@ from clickcal.times import CLOCK_SKEW, DAY, HOUR
 GRACE = DAY
 """Whatever its timestamp, a row stays this long after it was received (or for the retention, if that is shorter)."""
 REJECTED_KEPT = 7 * DAY
-STRAY_SHARE = 0.02
-"""An hour with under this share of a typical hour's rows holds strays, not traffic."""
+STRAY_SHARE, STRAY_ROWS = 0.02, 10
+"""An hour with under this share of a typical hour's rows, or under this many, holds strays rather than traffic."""
 
 
 def apply_retention(store: Store, now: float | None = None) -> None:
@@ -68,7 +68,7 @@ def _cutoff(store: Store, model: str, kept: float) -> float | None:
     # The median over rows rather than hours, so that no number of near-empty hours can pass for typical; and no more
     # than the top day's worth of hours can set it, so that a burst does not make all other hours look empty.
     typical = min(np.quantile(rows, 0.5, weights=rows, method="inverted_cdf"), np.sort(rows)[-24:][0])
-    busy = hours[rows >= STRAY_SHARE * typical]
+    busy = hours[rows >= max(STRAY_SHARE * typical, STRAY_ROWS)]
     needed = math.ceil(kept / HOUR) + 1  # the newest hour is not over
     return float(busy[-needed] * HOUR) if len(busy) >= needed else None
 

@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from clickcal.errors import ClickcalError
+from clickcal.jobs.health import Health
 from clickcal.jobs.retention import apply_retention
 from clickcal.jobs.run import run_jobs
+from clickcal.jobs.snapshots import TICK, snapshots_of
 from clickcal.storage.store import Store
 from clickcal.times import MINUTE, SLOT
 
@@ -20,10 +22,12 @@ _quiet = logging.getLogger("clickcal.apscheduler")
 _quiet.setLevel(logging.ERROR)
 
 QUIET, LONGEST_WAIT = 1.0, 30.0
+REST = 8
+"""While rows keep coming, the jobs rest this many times as long as they ran, which leaves the machine to ingest."""
 
 
-class BetweenClickLoads:
-    """Runs the jobs, but not while a load of clicks is half sent.
+class PacedJobs:
+    """Runs the jobs at each tick, except while they rest or a load of clicks is half sent.
 
     An hour of clicks often comes in several batches in no order. The first moves the newest click an hour on, and
     judged then, the hour would seem to have lost most of its clicks.
@@ -32,15 +36,23 @@ class BetweenClickLoads:
     def __init__(self, store: Store) -> None:
         self._judged_to = store.newest_click
         self._waiting_since: float | None = None
+        self._rest_until = 0.0
 
     def __call__(self, store: Store) -> None:
-        if not self.must_wait(store, time.time()):
+        started = time.time()
+        if self.must_wait(store, started):
+            return
+        try:
             run_jobs(store)
+        finally:
+            self._rest_until = time.time() + min(REST * (time.time() - started), LONGEST_WAIT)
 
     def must_wait(self, store: Store, now: float) -> bool:
-        newest, last_batch = store.newest_click, store.counters.last_clicks
+        counters, newest = store.counters, store.newest_click
+        if now < self._rest_until and now - max(dict(counters.last_batch).values(), default=0) < QUIET:
+            return True
         jumped = newest is not None and (self._judged_to is None or newest - self._judged_to > SLOT)
-        if jumped and last_batch is not None and now - last_batch < QUIET:
+        if jumped and now - (counters.last_clicks or 0) < QUIET:
             self._waiting_since = self._waiting_since or now
             if now - self._waiting_since < LONGEST_WAIT:
                 return True
@@ -52,7 +64,9 @@ class BetweenClickLoads:
 def scheduled(store: Store) -> Iterator[None]:
     """Run each job at once, and then at its interval, until the block ends."""
     jobs: dict[str, tuple[Callable[[Store], object], float]] = {
-        "calibration": (BetweenClickLoads(store), 1),
+        "calibration": (PacedJobs(store), 1),
+        "metrics": (snapshots_of(store).refresh_if_due, TICK),
+        "health": (Health(), 5),
         "retention": (apply_retention, 10 * MINUTE),
     }
     scheduler = BackgroundScheduler(timezone=UTC, logger=_quiet, job_defaults={"misfire_grace_time": None})

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI
 
 from clickcal.jobs.scheduler import scheduled
-from clickcal.service import copies, ingest, launches, models, page, serving, workbench
+from clickcal.service import copies, ingest, launches, metrics, models, page, serving, workbench
 from clickcal.service.access import Access
 from clickcal.service.answers import Json, answer_errors
 from clickcal.service.bodies import Lane
@@ -55,7 +55,7 @@ def create_app(store: Store) -> FastAPI:
     app.state.workbench = Lane(workers=1, places=8)
     app.add_middleware(Access, settings=store.settings)
     answer_errors(app)
-    for routes in (serving, ingest, models, launches, copies, workbench, page):
+    for routes in (serving, ingest, models, launches, copies, metrics, workbench, page):
         app.include_router(routes.router)
     app.include_router(probes)
     return app

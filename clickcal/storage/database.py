@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from clickcal.errors import ClickcalError, ConflictError, UnavailableError
+from clickcal.storage.logs import scratch_database
 from clickcal.storage.sql import connect
 
 FORMAT = 1
@@ -37,6 +38,7 @@ class Database:
         self._path = None if folder is None else (folder / EVENTS_FILE).resolve()
         self._changed = threading.Condition()
         self._cursors = 0
+        self._scratch = ExitStack()
         self._broken = self._closed = False
         in_use = ConflictError(f"The data folder {folder} is in use by another clickcal; stop it, or pass --data.")
         if self._path in _open_files:
@@ -56,7 +58,12 @@ class Database:
             _open_files.add(self._path)
 
     def _connect(self) -> Cursor:
-        return connect(str(self._path or ":memory:"))
+        if self._path is None:
+            return self._scratch.enter_context(scratch_database())
+        connection = connect(self._path)
+        # Each checkpoint compresses the newest row group anew, which at the default 16 MB takes a third of ingest.
+        connection.execute("SET checkpoint_threshold = '128MB'")
+        return connection
 
     def _check_format(self) -> None:
         with self.transaction() as cursor:
@@ -120,6 +127,7 @@ class Database:
             self._closed = True
             self._changed.wait_for(lambda: self._cursors == 0, timeout=30)
             self._connection.close()
+            self._scratch.close()
             if self._path:
                 _open_files.discard(self._path)
 

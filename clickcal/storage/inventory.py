@@ -1,6 +1,7 @@
 """What the event tables hold, kept in memory so that ingest and status calls need no query."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ MAX_VALUES = 500_000
 FEW_VALUES = 300
 """With no dimensions configured, a column with at most this many values is one."""
 MAX_FOUND_DIMENSIONS = 8
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
 
 
 class Span(NamedTuple):
@@ -53,7 +55,7 @@ class Inventory:
     def _stored_values(self, cursor: Cursor, column: str) -> set[str]:
         if column not in self.columns:
             return set()
-        return _distinct(cursor.execute(f"SELECT DISTINCT {quote(column)} FROM impressions").to_arrow_table()[0])
+        return _distinct(cursor.sql(f"SELECT DISTINCT {quote(column)} FROM impressions").to_arrow_table()[0])
 
     def _find_values(self, cursor: Cursor, column: str) -> None:
         filled = f"FROM impressions WHERE {quote(column)} IS NOT NULL"
@@ -113,4 +115,6 @@ def _distinct(column: pa.ChunkedArray) -> set[str]:
 
 
 def _if_few(values: set[str]) -> set[str] | None:
-    return values if len(values) <= FEW_VALUES else None
+    """None for too many values, or for what varies like a bid or a probability."""
+    is_measure = len(values) > 10 and all(_NUMBER.fullmatch(value) for value in values) and "." in "".join(values)
+    return None if is_measure or len(values) > FEW_VALUES else values

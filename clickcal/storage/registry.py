@@ -99,7 +99,8 @@ class Registry:
 
     def _documents(self, query: sa.Select[Any]) -> list[Document]:
         times = ("created", "at")
-        return [{k: iso(v) if k in times else v for k, v in row._mapping.items()} for row in self._rows(query)]
+        rows = (row._mapping for row in self._rows(query))
+        return [{str(name): iso(value) if name in times else value for name, value in row.items()} for row in rows]
 
     def _add(self, table: sa.Table, /, **values: Any) -> int:
         with self.transaction() as connection:

@@ -1,5 +1,6 @@
 """JSON and NDJSON batches. The parser is pydantic's, which keeps a long integer id exact and reads Python's NaN."""
 
+import io
 import json
 from codecs import BOM_UTF8
 from contextlib import suppress
@@ -7,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.json as arrow_json
 from pydantic_core import from_json
 
 from clickcal.errors import ClickcalError
@@ -17,6 +19,7 @@ Unreadable = dict[int, str]
 """By number from 1, the text of each row that is not a JSON object. In the table, those rows are empty."""
 
 _ONE_TYPE = ({str}, {bool}, {int, float})
+_ARROW_TYPES = {str: pa.string(), type(None): pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
 def read_json(body: bytes) -> tuple[pa.Table, Unreadable]:
@@ -24,8 +27,9 @@ def read_json(body: bytes) -> tuple[pa.Table, Unreadable]:
 
     In an object, a single value beside the lists stands for all rows.
     """
+    check_json_size(body)
     try:
-        document = from_json(check_json_size(body).removeprefix(BOM_UTF8))
+        document = from_json(body.removeprefix(BOM_UTF8))
     except ValueError as error:
         if str(error).startswith("trailing characters") and body.count(b"\n"):
             return read_ndjson(body)
@@ -51,14 +55,34 @@ def read_json(body: bytes) -> tuple[pa.Table, Unreadable]:
 
 def read_ndjson(body: bytes) -> tuple[pa.Table, Unreadable]:
     check_shape(body.count(b"\n"), 0)
+    body = check_json_size(body).removeprefix(BOM_UTF8)
+    if (table := _regular_ndjson(body)) is not None:
+        return table, {}
     rows = []
-    for line in check_json_size(body).removeprefix(BOM_UTF8).split(b"\n"):
+    for line in body.split(b"\n"):
         try:
             rows.append(from_json(line))
         except ValueError:
             if line.strip():
                 rows.append(line.decode(errors="replace"))
     return _from_rows(rows, {})
+
+
+def _regular_ndjson(body: bytes) -> pa.Table | None:
+    """Arrow reads rows several times as fast, if all are objects that fit the keys and types of the first."""
+    lines = body.count(b"\n") + (not body.endswith(b"\n"))
+    if body.count(b"\n{") + body.startswith(b"{") != lines:
+        return None
+    try:
+        first = from_json(io.BytesIO(body).readline())
+        check_shape(lines, len(first))
+        schema = pa.schema({name: _ARROW_TYPES[type(value)] for name, value in first.items()})
+        expected = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+        table = arrow_json.read_json(pa.BufferReader(body), arrow_json.ReadOptions(block_size=2**19), expected)
+        table.validate(full=True)
+    except (ValueError, KeyError, pa.ArrowException):
+        return None
+    return table if len(table) == lines else None
 
 
 def _from_rows(rows: list[Any], shared: dict[str, Any]) -> tuple[pa.Table, Unreadable]:

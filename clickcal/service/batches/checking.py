@@ -1,0 +1,114 @@
+"""Sorting a batch's rows into good and bad, by the rules for files and a few of the service's own."""
+
+import time
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickcal.errors import LimitError
+from clickcal.service.batches.limits import MAX_COLUMN_NAME, MAX_TEXT
+from clickcal.service.batches.rows import Unreadable
+from clickcal.storage import rejects
+from clickcal.storage.columns import RULES, TEXT, Rule
+from clickcal.storage.registry import LIVE, MAX_NAME
+from clickcal.storage.sql import Connection
+from clickcal.storage.validation import Rejected, check_batch
+from clickcal.times import CLOCK_SKEW
+
+NEEDED = {"impressions": ("id", "ts", "score"), "clicks": ("id", "ts")}
+_NOT_TEXT = RULES.keys() - {"id", "user", "model"}
+_CELLS_AT_ONCE = 500_000
+"""A rejected row is a Python object for a while, so a large batch is checked in slices."""
+
+
+def sort_rows(
+    connection: Connection, table: pa.Table, unreadable: Unreadable, kind: str, column: dict[str, str]
+) -> tuple[pa.Table, pa.Table]:
+    """The good rows and the rejected ones. `column` maps our names to the batch's."""
+    if not len(table):
+        return table, rejects.as_table([])
+    for name in table.column_names:
+        if len(name) > MAX_COLUMN_NAME or not name.isprintable():
+            raise LimitError(f"A column's name must be at most {MAX_COLUMN_NAME} printable characters: {name[:60]!r}.")
+    names = [name.strip().lower() for name in table.column_names]
+    rules, step = _rules(names, kind), _CELLS_AT_ONCE // len(names)
+
+    clean = _clean_texts(table.rename_columns(names), NEEDED[kind], column)
+    others = table.select([index for index, name in enumerate(names) if name not in clean.column_names])
+    if "ts" in others.column_names and "ts" not in column:
+        others = others.set_column(others.column_names.index("ts"), "ts", _parsed_if_iso(others["ts"]))
+    need = [name for name in NEEDED[kind] if name not in clean.column_names]
+    good, bad = [], []
+    for start in range(0, len(table), step):
+        rows, faults = check_batch(connection, others.slice(start, step), need=need, column=column, rules=rules)
+        kept, refused = _split(clean.slice(start, step), faults)
+        good.append(pa.table([*kept.columns, *rows.columns], [*kept.column_names, *rows.column_names]))
+        whole = zip(faults, refused.to_pylist() or [{}] * len(faults), strict=True)
+        bad.append(rejects.as_table([_as_kept(fault, texts, start, unreadable) for fault, texts in whole]))
+    return pa.concat_tables(good), pa.concat_tables(bad)
+
+
+def _clean_texts(table: pa.Table, need: tuple[str, ...], column: dict[str, str]) -> pa.Table:
+    """The text columns that need no change. They skip the trip through DuckDB, which takes longer than storing them."""
+    names = table.column_names
+    if len(set(names)) < len(names) or any(name not in names and column.get(name) not in names for name in need):
+        return pa.table({})  # the refusal should list every column
+    special = {*_NOT_TEXT, *column, *column.values(), ""}
+    texts = {name: _clean_text(name, table[name]) for name in names if name not in special}
+    return pa.table({name: text for name, text in texts.items() if text is not None})
+
+
+def _clean_text(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """The column as text, if the rules would neither change nor refuse any of it."""
+    kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+    if not (kind in (pa.string(), pa.large_string()) or pa.types.is_integer(kind)):
+        return None
+    text = values.cast(pa.string())
+    lengths = pc.binary_length(text)
+    shortest, longest = (length.as_py() for length in pc.min_max(lengths).values())
+    if not shortest or longest > (MAX_NAME if name == "model" else MAX_TEXT):
+        return None
+    if (name in ("id", "model") and text.null_count) or (name == "model" and pc.any(pc.equal(text, LIVE)).as_py()):
+        return None
+    return text if pc.binary_length(pc.utf8_trim_whitespace(text)).equals(lengths) else None
+
+
+def _parsed_if_iso(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Strict ISO 8601 throughout needs none of the rules' slower search through other spellings."""
+    for zone in ("UTC", None) if times.type in (pa.string(), pa.large_string()) else ():
+        with suppress(pa.ArrowInvalid):
+            times[:1].cast(pa.timestamp("us", zone))  # to fail on a whole column takes long
+            return times.cast(pa.timestamp("us", zone))
+    return times
+
+
+def _split(table: pa.Table, faults: list[Rejected]) -> tuple[pa.Table, pa.Table]:
+    """The rows without a fault, and those with one."""
+    if not faults or not table.num_columns:
+        return table, table.slice(0, 0)
+    faulty = np.isin(np.arange(1, len(table) + 1), [fault.row for fault in faults])
+    return table.filter(~faulty), table.filter(faulty)
+
+
+def _as_kept(fault: Rejected, texts: dict[str, str], rows_before: int, unreadable: Unreadable) -> Rejected:
+    row, reason, values = rows_before + fault.row, fault.reason, texts | fault.values
+    if row in unreadable:
+        reason, values = "The row is not a JSON object.", {"text": unreadable[row]}
+    return Rejected(row, reason, {name: text and text[:MAX_TEXT] for name, text in values.items()})
+
+
+def _rules(names: list[str], kind: str) -> dict[str, Rule]:
+    short = TEXT._replace(wanted=f"a text of 1 to {MAX_TEXT:,} bytes", valid=f"strlen({{}}) <= {MAX_TEXT}")
+    not_ahead = RULES["ts"]._replace(
+        wanted="an ISO 8601 or epoch time, from 1970 to five minutes ahead of the service's clock",
+        valid=f"epoch_us({{}}) BETWEEN 0 AND {round((time.time() + CLOCK_SKEW) * 1e6)}",
+    )
+    if kind == "clicks":  # their other columns are not stored, so cannot be wrong
+        return dict.fromkeys(RULES, TEXT) | {"id": short, "ts": not_ahead}
+    model = RULES["model"]._replace(
+        wanted=f"at most {MAX_NAME} characters and not `{LIVE}`, which stands for the promoted model",
+        valid=f"length({{}}) <= {MAX_NAME} AND {{}} <> '{LIVE}'",
+    )
+    return dict.fromkeys({"id", "user", *names} - _NOT_TEXT, short) | {"ts": not_ahead, "model": model}

@@ -1,0 +1,125 @@
+import json
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.csv as csv
+import pyarrow.parquet as pq
+import pytest
+
+import clickcal
+from clickcal.api import sending
+from clickcal.errors import ClickcalError, UnavailableError
+from tests.live_service import START, eventually, impressions, live_service, split_clicks
+
+
+def port_of(service):
+    return int(service.url.rpartition(":")[2])
+
+
+def test_rows_of_any_shape_are_batched_and_later_changes_to_them_do_not_count(service):
+    frame = impressions(250).to_pandas().astype({"format": "category"})
+    scores = np.array([0.1, 0.2])
+    with clickcal.Client(service.url, flush_every=3600, batch_rows=100) as client:
+        client.log_impressions(frame)
+        client.log_impressions({"id": ["a", "b"], "ts": START, "score": scores})
+        scores[:] = 7
+        for id in "cde":
+            client.log_impressions(
+                {"id": id, "ts": pd.Timestamp(START, unit="s"), "score": np.float32(0.5), "user": pd.NA}
+            )
+        client.log_clicks([{"id": "a", "ts": START + 1}])
+        assert service.store.batch == 0
+        receipt = client.flush()
+        assert (receipt.accepted, receipt.rejected, service.store.batch) == (256, 0, 6)
+        assert client.report()["overall"]["clicks"] == frame["clicked"].sum() + 1
+
+
+def test_rows_go_out_in_the_background_and_at_the_end(service):
+    with clickcal.Client(service.url, flush_every=0.01) as client:
+        client.log_impressions(impressions(5))
+        eventually(lambda: service.store.rows("default") == 5)
+        client.log_impressions(impressions(5, seed=1))
+    assert service.store.rows("default") == 10
+    with pytest.raises(ClickcalError, match="closed"):
+        client.log_clicks([])
+
+
+def test_no_row_is_dropped_silently(service, caplog):
+    with clickcal.Client(service.url, flush_every=3600) as client:
+        client.log_impressions([{"id": "a", "ts": START, "score": 7}])
+        assert client.flush().errors[0]["id"] == "a" and "score is 7" in caplog.text
+        client.log_impressions(impressions(3).drop_columns("score"))
+        client.log_impressions(impressions(4))
+        with pytest.raises(ClickcalError, match=r"3 impressions were refused.*'score'"):
+            client.flush()
+        assert client.flush().accepted == 4
+
+
+def test_rows_and_the_last_map_outlast_an_outage():
+    fitted = clickcal.fit(impressions(20_000, skew=2), by=["format"])
+    candidates = [0.4], {"format": "video"}
+    with live_service() as service:
+        client = clickcal.Client(service.url, refresh_every=0.02, flush_every=3600, retry_for=0, buffer_rows=100)
+        assert client.calibrate(*candidates, model="a") == [0.4]
+        client.upload_map("a", fitted)
+        eventually(lambda: client.map("a").version == 1)
+
+    client.log_impressions(impressions(100))
+    for refused in (client.flush, lambda: client.log_impressions(impressions(1, seed=1))):
+        with pytest.raises(UnavailableError, match="100 rows are not sent yet"):
+            refused()
+    with pytest.raises(UnavailableError):
+        client.refresh("a")
+    assert client.calibrate(*candidates, model="a") == fitted.apply(*candidates)
+
+    with live_service(port=port_of(service)), client:
+        assert client.flush().accepted == 100
+        client.rollback("a")
+        eventually(lambda: client.map("a").version == 0)
+
+
+def test_a_flush_waits_for_a_service_that_is_restarting():
+    with live_service() as service:
+        client = clickcal.Client(service.url, flush_every=3600, retry_for=60)
+    client.log_impressions(impressions(10))
+    flushing = threading.Thread(target=client.close)
+    flushing.start()
+    with live_service(port=port_of(service)) as restarted:
+        flushing.join()
+        assert restarted.store.rows("default") == 10
+
+
+def test_send_loads_unordered_files_in_time_order_and_is_safe_to_run_again(service, cli, monkeypatch):
+    monkeypatch.setattr(sending, "BATCH_ROWS", 500)
+    shown, clicks = split_clicks(impressions(2000, model="theirs"))
+    pq.write_table(shown.rename_columns({"score": "pCTR"}).sort_by("id"), "log.parquet")
+    csv.write_csv(clicks.sort_by("id"), "clicks.csv")
+    command = "send log.parquet --clicks clicks.csv --column score=pctr --model v2 --json --url".split()  # noqa: SIM905
+
+    first, again = (json.loads(cli(*command, service.url).stdout) for _ in range(2))
+    assert (first["impressions"]["accepted"], first["clicks"]["accepted"]) == (2000, len(clicks))
+    assert (again["impressions"]["duplicates"], again["clicks"]["duplicates"]) == (2000, len(clicks))
+    assert service.api.report("v2")["overall"]["clicks"] == len(clicks)
+    with service.store.read() as cursor:
+        batches = cursor.sql(
+            "SELECT kind, max(ts) FROM (SELECT 'i' AS kind, _batch, ts FROM impressions"
+            " UNION ALL SELECT 'c', _batch, ts FROM clicks) GROUP BY kind, _batch ORDER BY _batch"
+        ).fetchall()
+    assert "".join(kind for kind, _ in batches).startswith("icicicic")
+    assert all(batches[n + 1][1] <= batches[n][1] <= batches[n + 2][1] for n in (0, 2, 4))
+
+
+def test_send_checks_every_row_before_it_sends_any(service, cli):
+    Path("log.csv").write_text(f"id,ts,score\na,{START},0.1\n")
+    Path("clicks.csv").write_text(f"id,ts\na,{START}\nb,soon\n")
+    result = cli("send", "log.csv", "--clicks", "clicks.csv", "--url", service.url)
+    assert result.returncode == 2 and "clicks.csv, row 2: ts is soon" in result.stderr
+    assert service.store.batch == 0
+
+
+def test_send_fails_when_the_service_rejects_rows(service, cli):
+    Path("log.csv").write_text(f"id,ts,score\na,{START},0.1\nb,2190-01-01,0.1\n")
+    result = cli("send", "log.csv", "--url", service.url)
+    assert result.returncode == 2 and "Id b: ts is 2190" in result.stderr
