@@ -1,69 +1,100 @@
-"""Fitting a map: which effects are tried, and backfitting them."""
+"""Fitting one map to a log."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Iterable
 
 import numpy as np
 
 from clickcal.calibration.fitting.assembly import terms_of
-from clickcal.calibration.fitting.effects import Curve, Effect, Grid, Offset, Slope
-from clickcal.calibration.fitting.rows import Rows, holds_counts
-from clickcal.calibration.maps import Calibrator, logit
+from clickcal.calibration.fitting.effects import Effect, Offset
+from clickcal.calibration.fitting.extremes import is_extreme, with_extremes
+from clickcal.calibration.fitting.rows import Rows
+from clickcal.calibration.fitting.search import Search
+from clickcal.calibration.maps import LEAST_SLOPE, Calibrator
 from clickcal.calibration.sample import Sample
-from clickcal.calibration.segments import columns_of
+from clickcal.calibration.segments import Floats, columns_of
+from clickcal.calibration.terms import Term
 from clickcal.errors import ClickcalError
 
 METHODS = ("auto", "platt", "isotonic")
-FIRST_DOUBT = 6.0
-LATER_DOUBT = 2.0
-MAX_CROSSES = 40
-STRETCHES = 12
-SETTLED = 0.1
+FIRST_DOUBT = 5.5
+"""The log Bayes factor that some effect must exceed before the scores are touched at all."""
+LATER_DOUBT = 0.5
+"""The same for each further effect: a model that is off in one way is likely to be off in others."""
+CROSSED_DOUBT = -3.0
+"""The same for a cross that splits a real cross further, which is then more likely real than not."""
 
 
 def fit_map(
     sample: Sample, dimensions: Iterable[str], *, method: str = "auto", negative_rate: float = 1.0
 ) -> Calibrator:
-    sample = sample.take(sample.weight > 0)
-    if not len(sample):
-        return Calibrator.identity()
+    """The map that best predicts these rows' clicks, with only the effects that they support.
+
+    `negative_rate` is the share of non-clicks that the model was trained on. That is undone exactly, and only
+    what remains is learnt.
+    """
+    start = starting_map(method, negative_rate)
+    sample = informative(sample)
+    extreme = is_extreme(sample.score)
+    calibrator = start
+    if not extreme.all():
+        search = begin(sample.take(~extreme) if extreme.any() else sample, dimensions, method, start)
+        search.pursue()
+        if not search.active:
+            search.sweep(lambda effect: FIRST_DOUBT)
+        if search.active:
+            search.sweep(_later_doubt)
+            search.refine(_later_doubt)
+        calibrator = finish(search, start)
+    return with_extremes(calibrator, sample)
+
+
+def _later_doubt(effect: Effect) -> float:
+    if not isinstance(effect, Offset):
+        return LATER_DOUBT
+    if not effect.groups.columns:
+        return -math.inf
+    crossed = any(
+        other.active and 1 < len(other.groups.columns) < len(effect.groups.columns) for other in effect.relatives
+    )
+    return CROSSED_DOUBT if crossed else LATER_DOUBT
+
+
+def starting_map(method: str, negative_rate: float) -> Calibrator:
+    """p / (p + (1 - p) / rate), which adds log(rate) to the logit."""
+    if method not in METHODS:
+        raise ClickcalError(f"The method is {method!r}, but must be one of {', '.join(METHODS)}.")
+    if not 0 < negative_rate <= 1:
+        raise ClickcalError(f"The negative rate is {negative_rate}, but must be above 0 and at most 1.")
+    offsets = np.array([math.log(negative_rate)])
+    return Calibrator([Term({}, np.zeros(0), offsets, np.zeros((1, 1)), np.zeros(1), np.array([negative_rate]))])
+
+
+def informative(sample: Sample) -> Sample:
+    """The rows that can teach anything."""
+    useful = sample.weight > 0 if sample.exposure is None else (sample.weight > 0) & (sample.exposure > 0)
+    return sample if useful.all() else sample.take(useful)
+
+
+def begin(
+    sample: Sample, dimensions: Iterable[str], method: str, start: Calibrator, recency: Floats | float = 1.0
+) -> Search:
+    """A search for what `start` gets wrong."""
     named = [tuple(sorted(columns_of([name]))) for name in dimensions]
-    offset = math.log(negative_rate)
-    rows = Rows(sample, logit(sample.score) + offset, counts=holds_counts(sample))
-    effects = list(candidates(rows, named, method))
-    backfit(effects, lambda effect: FIRST_DOUBT, 1)
-    if any(e.evidence > FIRST_DOUBT for e in effects):
-        backfit(effects, lambda effect: LATER_DOUBT, 3)
-    pivot = round(rows.spread[0], 4)
-    return Calibrator(terms_of(rows, effects, named, pivot=pivot, offset=offset), pivot)
+    return Search(Rows(sample, start.logits(sample.score, sample.segments), recency), named, method)
 
 
-def candidates(rows: Rows, named: Sequence[tuple[str, ...]], method: str) -> Iterator[Effect]:
-    columns = sorted({column for name in named for column in name})
-    mains = list(dict.fromkeys([(), *((column,) for column in columns), *named]))
-    grid = Grid(rows, STRETCHES)
-    for name in mains:
-        groups = rows.groups(name)
-        yield Offset(rows, groups)
-        yield Slope(rows, groups)
-        if method != "platt":
-            yield Curve(rows, groups, grid, grid.bends())
-            yield Curve(rows, groups, grid, grid.steps())
-    crosses = [name for size in (2, 3) for name in combinations(columns, size) if name not in mains]
-    crosses.sort(key=lambda name: math.prod(rows.groups((column,)).count for column in name))
-    for name in crosses[:MAX_CROSSES]:
-        yield Offset(rows, rows.groups(name))
-        if len(name) == 2:
-            yield Slope(rows, rows.groups(name))
-
-
-def backfit(effects: list[Effect], doubt: Callable[[Effect], float], rounds: int) -> None:
-    for _ in range(rounds):
-        for effect in effects:
-            effect.weigh()
-        order = sorted((e for e in effects if e.active or e.evidence > doubt(e) - 4), key=lambda e: -e.evidence)
-        for _ in range(6):
-            if sum(effect.update(doubt(effect)) for effect in order) < SETTLED:
-                break
-            order = [effect for effect in order if effect.active]
+def finish(search: Search, start: Calibrator) -> Calibrator:
+    """The map `start`, plus what the search found."""
+    rows = search.rows
+    kept = [term for term in start.terms if term.kept]
+    pivot, offset = (start.pivot, 0.0) if kept else (round(rows.spread[0], 4), start.terms[0].offsets[0])
+    terms = [*kept, *terms_of(search, pivot=pivot, offset=offset)]
+    if 1 + sum(term.slopes.min(initial=0) for term in terms) < LEAST_SLOPE:
+        # Flattening a falling stretch moves its segment's level, so the offsets are fitted again.
+        served = Calibrator(terms, pivot).logits(rows.sample.score, rows.sample.segments)
+        rows.move(served + (search.shifts.bygone() if search.shifts else 0) - rows.logits)
+        offsets = [effect for effect in search.effects if isinstance(effect, Offset)]
+        search.polish([e for e in offsets if any(other.groups is e.groups for other in search.active)])
+        terms = [*kept, *terms_of(search, pivot=pivot, offset=offset)]
+    return Calibrator(terms, pivot)

@@ -1,11 +1,33 @@
-"""The rolling refit."""
+"""The rolling refit: a map for the present, learnt from a window of the past, and whether to publish it."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from clickcal.calibration.fitting.fit import fit_map
-from clickcal.calibration.maps import Calibrator
+import numpy as np
+
+from clickcal.calibration.fitting.assembly import values_of
+from clickcal.calibration.fitting.effects import Effect, effect_name
+from clickcal.calibration.fitting.extremes import is_extreme, with_extremes
+from clickcal.calibration.fitting.fit import begin, finish, informative, starting_map
+from clickcal.calibration.fitting.memory import Memory, worth_keeping
+from clickcal.calibration.fitting.recency import best_half_life
+from clickcal.calibration.fitting.rows import Rows
+from clickcal.calibration.fitting.search import Search
+from clickcal.calibration.fitting.shifts import Shifts, Timeline
+from clickcal.calibration.maps import Calibrator, expit
 from clickcal.calibration.sample import Sample
+from clickcal.calibration.segments import OVERALL, Floats, Segment, crossed_value
+from clickcal.errors import ClickcalError
+from clickcal.times import format_duration, iso
+
+NEW_DOUBT = 7.0
+"""The log Bayes factor that a new effect must exceed. It is high because every refit tries every effect again."""
+FAMILIAR_DOUBT = 1.0
+"""The same for an effect that the current map has, so that a real one does not come and go."""
+SIGNIFICANT = 2.33
+"""Standard errors by which one map's held-out loss must exceed another's: 1%, one-sided."""
 
 
 class Refit(NamedTuple):
@@ -13,6 +35,23 @@ class Refit(NamedTuple):
     publish: bool
     reason: str
     half_life: float | None
+    """Seconds over which a row's weight halves; None where all rows weigh alike."""
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    search: Search
+    start: Calibrator
+    half_life: float
+
+    def bygone(self) -> Floats | float:
+        return self.search.shifts.bygone() if self.search.shifts else 0.0
+
+    def held_out_losses(self) -> Floats:
+        """Each row's loss had it been left out of the fit, to first order: its logit less its own pull on it."""
+        rows = self.search.rows
+        parts = [*self.search.active, *([self.search.shifts] if self.search.shifts else [])]
+        return _losses(rows.sample, rows.logits - rows.gradient * sum(part.leverage() for part in parts))
 
 
 def refit(
@@ -24,6 +63,117 @@ def refit(
     negative_rate: float = 1.0,
     half_life: float | None = None,
 ) -> Refit:
-    """Fit the window with every row weighed alike."""
-    calibrator = fit_map(sample, dimensions, method=method, negative_rate=negative_rate)
-    return Refit(calibrator, True, "Fitted on the whole window.", None)
+    """Fit the whole window, and publish unless that does significantly worse than `current` on held-out rows.
+
+    Recency follows the evidence: a segment that shifted is learnt from its rows since the shift, and all rows
+    fade with age if one-step-ahead loss says that errors drift. Giving `half_life` turns both off and fixes the
+    fading; `math.inf` is a flat window.
+    """
+    if sample.ts is None:
+        raise ClickcalError("A rolling refit needs each row's ts.")
+    start, dimensions = starting_map(method, negative_rate), tuple(dimensions)
+    whole = informative(sample)
+    window = whole.take(~is_extreme(whole.score))
+    if not len(window):
+        return Refit(current or start, False, "The window holds no scores between 0 and 1 to learn from.", None)
+    memory = Memory.of(current or start)
+
+    def learn(start: Calibrator, half_life: float | None) -> _Candidate:
+        return _learn(window, dimensions, method, start, memory, half_life)
+
+    candidate = learn(start, half_life)
+    if current and (kept := worth_keeping(current, window)):
+        patched = learn(kept, half_life)
+        if not _is_worse(patched.held_out_losses(), candidate.held_out_losses(), patched.search.rows):
+            candidate = patched
+    calibrator = with_extremes(finish(candidate.search, candidate.start), whole)
+    calibrator = calibrator.replace(fitted_on=_provenance(candidate, sample.ts) | {"negative_rate": negative_rate})
+    publish, verdict = _judge(candidate, current, memory.through)
+    faded = candidate.half_life if math.isfinite(candidate.half_life) else None
+    return Refit(calibrator, publish, f"{_story(candidate)} {verdict}", faded)
+
+
+def _learn(
+    window: Sample, dimensions: tuple[str, ...], method: str, start: Calibrator, memory: Memory, forced: float | None
+) -> _Candidate:
+    def doubt(effect: Effect) -> float:
+        return FAMILIAR_DOUBT if effect.name in memory.effects else NEW_DOUBT
+
+    def search_with(half_life: float) -> Search:
+        assert window.ts is not None
+        recency = 0.5 ** np.minimum((window.ts.max() - window.ts) / half_life, 50) if half_life < math.inf else 1.0
+        search = begin(window, dimensions, method, start, recency)
+        if forced is None:
+            search.shifts = Shifts(search.rows, Timeline(search.rows, search.dimensions), memory.shift_times)
+        search.pursue()
+        search.sweep(doubt)
+        if search.active or (search.shifts and search.shifts.found):
+            search.refine(doubt)
+        return search
+
+    search = search_with(half_life := forced or math.inf)
+    if search.shifts and (half_life := best_half_life(search.rows, search.shifts.timeline)) < math.inf:
+        search = search_with(half_life)
+    return _Candidate(search, start, half_life)
+
+
+def _judge(candidate: _Candidate, current: Calibrator | None, seen_through: float) -> tuple[bool, str]:
+    """Compare on the rows that the current map has not seen; on the others it would have the advantage."""
+    if current is None:
+        return True, "There was no map to compare it with."
+    window = candidate.search.rows.sample
+    assert window.ts is not None
+    if not (unseen := window.ts > seen_through).any():
+        return True, "No rows are newer than the current map, so the two were not compared."
+    rows = window.take(unseen)
+    bygone = np.broadcast_to(candidate.bygone(), len(window))[unseen]
+    new, old = candidate.held_out_losses()[unseen], _losses(rows, current.logits(rows.score, rows.segments) + bygone)
+    impressions, worse = rows.weight.sum(), _is_worse(new, old, candidate.search.rows)
+    return not worse, (
+        f"Held-out log loss on {impressions:,.0f} impressions is {new.sum() / impressions:.5f}, "
+        f"{'significantly worse than' if worse else 'against'} the current map's {old.sum() / impressions:.5f}."
+    )
+
+
+def _losses(sample: Sample, logits: Floats) -> Floats:
+    rate = expit(logits) if sample.exposure is None else expit(logits) * sample.exposure
+    return -sample.weight * np.log(np.where(sample.clicked, rate, 1 - rate))
+
+
+def _is_worse(losses: Floats, others: Floats, rows: Rows) -> bool:
+    """Whether the first losses significantly exceed the others on the same rows.
+
+    Two maps that hardly differ have a tiny standard error, so one unit of log likelihood is added to it.
+    """
+    differences = losses - others
+    return bool(differences.sum() > SIGNIFICANT * (np.linalg.norm(differences) + rows.groups(()).dispersion[0]))
+
+
+def _provenance(candidate: _Candidate, ts: Floats) -> dict[str, object]:
+    search = candidate.search
+    shifts = search.shifts.found if search.shifts else []
+    # A shift that is about to leave the window will look like a plain offset.
+    ageing = [shift for shift in shifts if shift.time < ts.min() + np.ptp(ts) / 4 or not shift.began]
+    effects = {effect.name for effect in search.active} | {effect_name("offset", s.groups.columns) for s in ageing}
+    memory = Memory(float(ts.max()), sorted(effects), sorted({float(shift.time) for shift in shifts}))
+    window = search.rows.sample
+    return {
+        "impressions": round(window.weight.sum()),
+        "clicks": round(window.weight @ window.clicked),
+    } | memory._asdict()
+
+
+def _story(candidate: _Candidate) -> str:
+    """What the fit found, for the record of publishes and refusals."""
+    search, parts = candidate.search, []
+    if any(term.kept for term in candidate.start.terms):
+        parts.append("built on the current map, which knows more than the window")
+    for shift in search.shifts.found if search.shifts else []:
+        values = [value for [value] in values_of(search.rows, shift.groups, [shift.segment]).values()]
+        name = Segment("+".join(shift.groups.columns), crossed_value(values) if values[1:] else "".join(values))
+        parts.append(f"{name if values else OVERALL} shifted at {iso(round(shift.time))}")
+    if search.active:
+        parts.append(f"fitted {', '.join(effect.name for effect in search.active)}")
+    if math.isfinite(candidate.half_life):
+        parts.append(f"a row's weight halves in {format_duration(candidate.half_life)}")
+    return f"Refit: {'; '.join(parts) or 'no error is significant'}."

@@ -4,36 +4,50 @@ from functools import cached_property
 
 import numpy as np
 
+from clickcal.calibration.fitting.shrinkage import TINY
+from clickcal.calibration.fitting.weights import dispersion
 from clickcal.calibration.maps import expit, logit
 from clickcal.calibration.sample import Sample
 from clickcal.calibration.segments import Floats, Ints
+
+STRAIGHT = 0.15
+"""Over a move this short in any logit, the likelihood is taken to be quadratic, which saves most of the work."""
+MAX_LARGEST = 200
 
 
 class Rows:
     """A weighted logistic likelihood, P(clicked) = expit(logits) × exposure, at logits that the fit moves."""
 
-    def __init__(self, sample: Sample, logits: Floats, *, counts: bool = False) -> None:
-        self.sample, self.raw = sample, logit(sample.score)
-        self.clicks = sample.weight * sample.clicked
-        self._groups: dict[tuple[str, ...], Groups] = {}
-        self._set(logits)
-        self.dispersion = np.ones(len(sample)) if counts else _dispersion(sample, expit(logits))
+    def __init__(self, sample: Sample, logits: Floats, recency: Floats | float = 1.0) -> None:
+        self.sample, self.raw, self.logits = sample, logit(sample.score), logits.copy()
+        self.weight = sample.weight * recency
+        self.clicked = np.flatnonzero(sample.clicked)
+        self.dispersion = dispersion(sample, logits) * recency
         """The variance of a row's gradient over its information: 1 where every row is one impression."""
+        self._groups: dict[tuple[str, ...], Groups] = {}
+        self._differentiate()
 
     def move(self, change: Floats) -> None:
-        self._set(self.logits + change)
-
-    def _set(self, logits: Floats) -> None:
-        """Each row's first derivative of the log likelihood by its logit, and the expected negative second."""
-        self.logits = logits
-        rate = expit(logits)
-        rest, expected = 1 - rate, self.sample.weight * rate
-        if self.sample.exposure is None:
-            self.gradient, self.information = self.clicks - expected, expected * rest
+        """Add to the logits. `information` is replaced, never changed in place, so its sums can be cached."""
+        self.logits += change
+        self._drift += max(change.max(), -change.min())
+        if self._drift > STRAIGHT:
+            self._differentiate()
         else:
-            expected *= self.sample.exposure
-            share = rest / (1 - rate * self.sample.exposure)
-            self.gradient, self.information = (self.clicks - expected) * share, expected * rest * share
+            self.gradient -= self.information * change
+
+    def _differentiate(self) -> None:
+        """Each row's first derivative of the log likelihood by its logit, and the expected negative second."""
+        self._drift = 0.0
+        rate = expit(self.logits)
+        rest = 1 - rate
+        if self.sample.exposure is None:
+            weight = self.weight
+        else:
+            rate *= self.sample.exposure
+            weight = self.weight * rest / (1 - rate)
+        self.gradient = weight * (self.sample.clicked - rate)
+        self.information = weight * rate * rest
 
     def groups(self, columns: tuple[str, ...]) -> "Groups":
         if columns not in self._groups:
@@ -41,11 +55,16 @@ class Rows:
         return self._groups[columns]
 
     @cached_property
+    def mass(self) -> Floats:
+        """About how much information each row will hold once it is fitted, whatever the scores' present error."""
+        return self.information + self.weight * self.sample.clicked * (1 - expit(self.logits))
+
+    @cached_property
     def spread(self) -> tuple[float, float]:
         """The mean and standard deviation of the raw logits, where the information is."""
-        centre = np.average(self.raw, weights=self.information)
-        deviation = np.sqrt(np.average((self.raw - centre) ** 2, weights=self.information))
-        return float(centre), max(float(deviation), 0.05)
+        centre = np.average(self.raw, weights=self.mass)
+        deviation = np.sqrt(np.average((self.raw - centre) ** 2, weights=self.mass))
+        return float(centre), max(float(deviation), 0.1)
 
 
 class Groups:
@@ -61,46 +80,43 @@ class Groups:
         if self.count > len(self.codes):
             occupied, self.codes = np.unique(self.codes, return_inverse=True)
             self.count = len(occupied)
-        information = self.sum(rows.information) + 1e-300
-        self.dispersion = np.maximum(self.sum(rows.information * rows.dispersion) / information, 1e-300)
-        self.clicks = self.sum(rows.clicks)
-        self.support = np.maximum(self.clicks, information) / self.dispersion * (information > 1e-300)
+        information = self.sum(rows.information)
+        self.occupied = information > 0
+        self.dispersion = np.full(self.count, rows.dispersion if np.ndim(rows.dispersion) == 0 else 1.0)
+        if np.ndim(rows.dispersion):
+            variance = self.sum(rows.information * rows.dispersion)
+            np.divide(variance, information, out=self.dispersion, where=variance > TINY)
+        clicked = self.codes[rows.clicked]
+        self.clicks = np.bincount(clicked, rows.sample.weight[rows.clicked], self.count)
+        weighed = np.bincount(clicked, rows.weight[rows.clicked], self.count)
+        self.support = np.maximum(weighed, information) / self.dispersion
         """How many single clicks each segment's evidence is worth, whether they came or were only predicted."""
 
     def sum(self, terms: Floats) -> Floats:
         return np.bincount(self.codes, terms, self.count) if self.columns else terms.sum(keepdims=True)
 
+    @cached_property
+    def examples(self) -> Ints:
+        """One row of each occupied segment."""
+        rows = np.zeros(self.count, np.intp)
+        rows[self.codes] = np.arange(len(self.codes))
+        return rows
 
-def _dispersion(sample: Sample, rate: Floats) -> Floats:
-    """(1 - p) w1 + p w0, where w1 and w0 are the weights that a row would have with and without a click.
-
-    One of the two is the row's own. The other follows from how much heavier non-clicks are than clicks, since
-    logs often keep every click and a share of the rest. Unlike squared residuals, this is right at zero clicks.
-    """
-    weight, clicked = sample.weight, sample.clicked > 0
-    if clicked.all() or not clicked.any() or weight.min() == weight.max():
-        return weight
-    exposed = weight if sample.exposure is None else weight * sample.exposure
-    odds = rate / (1 - rate) * (weight[clicked].sum() / (exposed @ rate))
-    rate = odds / (1 + odds)
-    hits, misses = weight[clicked], weight[~clicked]
-    heavier = np.average(misses, weights=misses * rate[~clicked]) / np.average(hits, weights=hits)
-    if_clicked = np.where(clicked, weight, np.clip(weight / heavier, hits.min(), hits.max()))
-    if_not = np.where(clicked, np.clip(weight * heavier, misses.min(), misses.max()), weight)
-    return (1 - rate) * if_clicked + rate * if_not
+    def largest(self, clicks: float) -> Ints:
+        """The segments with the support of this many clicks; only the largest, where there are very many."""
+        enough = np.flatnonzero(self.support >= clicks)
+        return enough[np.argsort(-self.support[enough], kind="stable")[:MAX_LARGEST]]
 
 
-def holds_counts(sample: Sample) -> bool:
-    """Whether the weights count tied rows that were summed, and so carry no sampling noise.
+class Cells:
+    """The rows of some segments, split further into numbered parts such as stretches of score or of time."""
 
-    Such a table has whole weights, never repeats a row, and has a non-clicked twin for most clicked rows.
-    A sampled log with ties that common would also repeat rows.
-    """
-    weight, clicked = sample.weight, sample.clicked > 0
-    if (weight != np.round(weight)).any() or weight.max() == 1:
-        return False
-    if 2 * (len(sample) - len(np.unique(sample.score))) <= clicked.sum():
-        return False
-    keys = np.stack([clicked, sample.score, *(column.codes for column in sample.segments.values())])
-    same = np.diff(keys[:, np.lexsort(keys)]) == 0
-    return bool(not same.all(axis=0).any() and 2 * same[1:].all(axis=0).sum() > clicked.sum())
+    def __init__(self, groups: Groups, segments: Ints, parts: Ints, width: int) -> None:
+        places = np.full(groups.count, len(segments))  # all other segments share one spare place at the end
+        places[segments] = np.arange(len(segments))
+        self.codes = (places * width).take(groups.codes) + parts
+        self._shape = (len(segments) + 1, width)
+
+    def sum(self, terms: Floats) -> Floats:
+        """A row per segment and a column per part."""
+        return np.bincount(self.codes, terms, self._shape[0] * self._shape[1]).reshape(self._shape)[:-1]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from clickcal.calibration.segments import Floats
 
+TINY = 1e-200
 SHARED_VARIANCES = np.array([0.0, *(0.02 * 1.5 ** np.arange(12)) ** 2])
 POCKET_VARIANCES = np.array([0.2, 0.4, 0.8, 1.6]) ** 2
 POCKET_SHARES = np.array([0.0, 0.002, 0.01, 0.05, 0.25])
@@ -19,7 +20,7 @@ POCKET_SHARES = np.array([0.0, 0.002, 0.01, 0.05, 0.25])
 # Prior weights by pocket share and shared variance. "A few pockets and nothing else" gets half of the whole.
 _PRIOR = np.ones((len(POCKET_SHARES), len(SHARED_VARIANCES)))
 _PRIOR[0], _PRIOR[:, 0] = 4, 24
-_PRIOR[0, 0] = 1e-300
+_PRIOR[0, 0] = TINY
 _LOG_PRIOR = np.log(_PRIOR / _PRIOR.sum())
 
 
@@ -30,22 +31,23 @@ class Estimate(NamedTuple):
     variance: Floats
 
 
-def shrink(pull: Floats, precision: Floats, tempered: Floats, may_be_pocket: NDArray[np.bool_]) -> Estimate:
+def shrink(pull: Floats, precision: Floats, may_be_pocket: NDArray[np.bool_]) -> Estimate:
     """The posterior of coefficients b whose log likelihood is pull × b - precision × b² / 2.
 
-    Arrays have a row per segment and a column per coefficient. A pocket is judged on the share `tempered` of its
-    evidence, since a few lucky clicks are far likelier than a normal tail says.
+    Arrays have a row per segment and a column per coefficient.
     """
     shared_fit, shared_variance = _normal_prior(pull, precision, SHARED_VARIANCES)
     big = np.flatnonzero(may_be_pocket)
-    pocket_fit, pocket_variance = _normal_prior(pull[big], precision[big], POCKET_VARIANCES, tempered[big])
+    pocket_fit, pocket_variance = _normal_prior(
+        pull[big], precision[big], POCKET_VARIANCES, _tempering(pull[big], precision[big])
+    )
     pocket_total, pocket_weights = _softmax(pocket_fit)
     pocket_total -= np.log(len(POCKET_VARIANCES))
 
     # Likelihoods are scaled by the larger of the two, so that neither overflows.
     top = np.maximum(shared_fit[:, big], pocket_total)
     as_pocket = POCKET_SHARES[:, None, None] * np.exp(pocket_total - top)
-    either = (1 - POCKET_SHARES[:, None, None]) * np.exp(shared_fit[:, big] - top) + as_pocket + 1e-300
+    either = (1 - POCKET_SHARES[:, None, None]) * np.exp(shared_fit[:, big] - top) + as_pocket + TINY
     fit = np.log(either).sum(axis=2) + top.sum(axis=1) + shared_fit[:, ~may_be_pocket].sum(axis=1)
     evidence, weights = _softmax((fit + _LOG_PRIOR).ravel())
     weights = weights.reshape(fit.shape)
@@ -62,6 +64,20 @@ def shrink(pull: Floats, precision: Floats, tempered: Floats, may_be_pocket: NDA
 
     within = average(1)
     return Estimate(float(evidence), pull * within, within + pull**2 * (average(2) - within**2))
+
+
+def gain(gradient: Floats, information: Floats, dispersion: Floats) -> Floats:
+    """The log likelihood that a free coefficient would add: about z² / 2."""
+    return gradient**2 / (information + TINY) / dispersion * _tempering(gradient, information) / 2
+
+
+def _tempering(gradient: Floats, information: Floats) -> Floats:
+    """The share of z² to believe, since a few lucky clicks are far likelier than a normal tail says.
+
+    A Poisson count that is a share r off its mean has a deviance of at least z² log(1 + r) / r.
+    """
+    excess = np.abs(gradient) / (information + TINY) + 1e-9
+    return np.log1p(excess) / excess
 
 
 def _normal_prior(

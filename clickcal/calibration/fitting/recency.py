@@ -1,0 +1,38 @@
+"""How fast to forget, where errors drift instead of shifting at one time."""
+
+import math
+
+import numpy as np
+
+from clickcal.calibration.fitting.rows import Rows
+from clickcal.calibration.fitting.shifts import SLOTS, Timeline
+
+HALF_LIVES = np.array([math.inf, SLOTS / 4, SLOTS / 8, SLOTS / 16])
+"""In slots of the window: for a day, flat and 6, 3 and 1.5 hours."""
+DRIFTS = np.array([0.05, 0.2])
+"""Standard deviations of a segment's drift that are tried."""
+DOUBT = 7.0
+"""The log likelihood by which forgetting must beat a flat window, so that a steady model is not jittered."""
+
+_AGES = np.arange(SLOTS) - np.arange(SLOTS)[:, None]
+_MEMORY = np.where(_AGES > 0, 0.5 ** (np.abs(_AGES) / HALF_LIVES[:, None, None]), 0)
+"""For each half-life, how much the slot of a row counts toward predicting the later slot of a column."""
+
+
+def best_half_life(rows: Rows, timeline: Timeline) -> float:
+    """The half-life in seconds with the lowest one-step-ahead loss, which is infinite unless forgetting plainly pays.
+
+    Each slot's residual offset and slope are predicted, per segment, from the slots before it. The loss is
+    taken to be quadratic, so it follows from sums per segment and slot and no map has to be refitted.
+    """
+    standard = (rows.raw - rows.spread[0]) / rows.spread[1]
+    features = [(rows.gradient, rows.information), (rows.gradient * standard, rows.information * standard**2)]
+    most, best = DOUBT, math.inf
+    for groups, segments, cells in timeline.dimensions:
+        for terms in features:
+            gradient, information = (cells.sum(each) / groups.dispersion[segments, None] for each in terms)
+            predicted = gradient @ _MEMORY / (information @ _MEMORY + DRIFTS[:, None, None, None] ** -2)
+            gains = (predicted * (gradient - information * predicted / 2)).sum(axis=(2, 3)).max(axis=0)
+            if gains.max() - gains[0] > most:
+                most, best = gains.max() - gains[0], float(HALF_LIVES[gains.argmax()] * timeline.width)
+    return best

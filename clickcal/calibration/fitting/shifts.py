@@ -1,0 +1,157 @@
+"""Sudden shifts within a window: a segment whose error changed at some time.
+
+The shift is fitted as an offset on the segment's rows to one side of that time. The map then serves the level
+since the shift, learnt from the newer rows alone, while every other segment keeps the whole window.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from clickcal.calibration.fitting.effects import MAX_NEWTON_STEPS, SHORT_STEP, damped
+from clickcal.calibration.fitting.rows import Cells, Groups, Rows
+from clickcal.calibration.fitting.shrinkage import gain
+from clickcal.calibration.segments import Floats
+
+SLOTS = 48
+"""The window is scanned in this many equal spans of time."""
+SHIFT_CLICKS = 30
+"""A segment with less evidence than this many clicks is not scanned."""
+NEW_TIME_DOUBT = 11.0
+"""The log likelihood that a shift must gain, beyond the log of its dimension's size. It is tried every hour."""
+KNOWN_TIME_DOUBT = 5.5
+"""The same at a time when some shift is already known, for one release often moves several segments."""
+ENDING_DOUBT = 3.0
+"""Extra, for the claim that an error has ended: a lucky hour must not remove a good correction."""
+KEPT_GAIN = 3.0
+"""A shift is dropped when later ones explain all but this much of it."""
+PRIOR_PRECISION = 0.25
+
+
+class Shift(NamedTuple):
+    groups: Groups
+    segment: int
+    time: float
+    began: bool
+    """Whether the offset lies on the rows since `time`, and so is served, or on those before it."""
+
+
+class Timeline:
+    """The larger segments of some dimensions, split by time."""
+
+    def __init__(self, rows: Rows, dimensions: Iterable[Groups]) -> None:
+        assert rows.sample.ts is not None
+        self.ts = rows.sample.ts
+        self.start, self.width = self.ts.min(), max(np.ptp(self.ts), 1.0) / SLOTS
+        slots = np.minimum((self.ts - self.start) / self.width, SLOTS - 1).astype(np.intp)
+        scanned = ((groups, groups.largest(SHIFT_CLICKS)) for groups in dimensions)
+        self.dimensions = [
+            (groups, segments, Cells(groups, segments, slots, SLOTS)) for groups, segments in scanned if len(segments)
+        ]
+
+
+class Shifts:
+    """The shifts found so far, fitted together because their segments overlap."""
+
+    def __init__(self, rows: Rows, timeline: Timeline, known_times: Iterable[float]) -> None:
+        self.rows, self.timeline = rows, timeline
+        self.found: list[Shift] = []
+        self.sizes = np.zeros(0)
+        self._known_times = list(known_times)
+        self._marks = np.zeros((0, len(rows.sample)))
+        """For each shift, 1 on the rows that it covers."""
+
+    def strongest(self) -> tuple[float, Shift | None]:
+        """The best further shift, and by how much its gain in log likelihood exceeds its doubt."""
+        times = self.timeline.start + self.timeline.width * np.arange(1, SLOTS)
+        known = np.abs(times[:, None] - self._known_times).min(axis=1, initial=np.inf) < self.timeline.width
+        doubt = np.where(known, KNOWN_TIME_DOUBT, NEW_TIME_DOUBT) + np.array([0, ENDING_DOUBT])[:, None, None]
+        best: tuple[float, Shift | None] = (0.0, None)
+        for groups, segments, cells in self.timeline.dimensions:
+            gradient, information = (
+                _both_sides(cells.sum(self.rows.gradient)),
+                _both_sides(cells.sum(self.rows.information)),
+            )
+            margins = gain(gradient, information, groups.dispersion[segments, None]) - doubt - math.log(groups.count)
+            if margins.max() > best[0]:
+                side, place, slot = np.unravel_index(margins.argmax(), margins.shape)
+                best = float(margins.max()), Shift(groups, int(segments[place]), times[slot], bool(side == 0))
+        return best
+
+    def add(self, shift: Shift) -> None:
+        """Take in a shift, at its exact time, and refit them all."""
+        inside, ts = shift.groups.codes == shift.segment, self.timeline.ts
+        rows = np.flatnonzero(inside)
+        rows = rows[np.argsort(ts[rows], kind="stable")]
+        near = np.abs(ts[rows[1:]] - shift.time) <= self.timeline.width
+        if (near := near & (np.diff(ts[rows]) > 0)).any():
+            gradient, information = _both_sides(self.rows.gradient[rows]), _both_sides(self.rows.information[rows])
+            gains = gain(gradient, information, shift.groups.dispersion[shift.segment])[0 if shift.began else 1]
+            shift = shift._replace(time=ts[rows[1 + np.argmax(gains * near)]])
+        self.found.append(shift)
+        self._known_times.append(shift.time)
+        self.sizes = np.append(self.sizes, 0.0)
+        self._marks = np.vstack([self._marks, inside & ((ts >= shift.time) == shift.began)])
+        self._settle()
+
+    def drop_needless(self) -> None:
+        """Drop the shifts that the others, or the effects fitted since, have explained."""
+        while self.found:
+            gains = self.sizes**2 / np.diag(self._covariance()) / self._dispersions() / 2
+            if gains[weakest := int(gains.argmin())] >= KEPT_GAIN:
+                break
+            self.rows.move(-self.sizes[weakest] * self._marks[weakest])
+            del self.found[weakest]
+            self.sizes, self._marks = np.delete(self.sizes, weakest), np.delete(self._marks, weakest, axis=0)
+            self._settle()
+
+    def _settle(self) -> None:
+        for _ in range(MAX_NEWTON_STEPS):
+            before = self.sizes
+            self.update()
+            if (np.abs(self.sizes - before) < SHORT_STEP).all():
+                break
+
+    def update(self) -> float:
+        """One Newton step; returns its size in units of log likelihood."""
+        if not self.found:
+            return 0.0
+        gradient = self._marks @ self.rows.gradient - PRIOR_PRECISION * self._dispersions() * self.sizes
+        step = self._covariance() @ gradient
+        longest = np.abs(step).max() + 1e-9
+        step *= damped(longest) / longest
+        self.sizes = self.sizes + step
+        self.rows.move(step @ self._marks)
+        return float(abs(step @ (gradient / self._dispersions())) / 2)
+
+    def _dispersions(self) -> Floats:
+        return np.array([shift.groups.dispersion[shift.segment] for shift in self.found])
+
+    def _covariance(self) -> Floats:
+        information = (self._marks * self.rows.information) @ self._marks.T
+        return np.linalg.inv(information + np.diag(PRIOR_PRECISION * self._dispersions()))
+
+    def leverage(self) -> Floats:
+        """How far each row's logit follows one unit of its own gradient."""
+        return (self._marks * (self._covariance() @ self._marks)).sum(axis=0)
+
+    def served(self, groups: Groups) -> Floats:
+        """What the shifts add to each segment's offset from now on."""
+        offsets = np.zeros(groups.count)
+        for shift, size in zip(self.found, self.sizes, strict=True):
+            if shift.groups is groups and shift.began:
+                offsets[shift.segment] += size
+        return offsets
+
+    def bygone(self) -> Floats:
+        """How each row's logit, at its own time, differs from what the same row would be served now."""
+        now = sum(self.served(groups)[groups.codes] for groups in dict.fromkeys(shift.groups for shift in self.found))
+        return self.sizes @ self._marks - now
+
+
+def _both_sides(sums: Floats) -> Floats:
+    """For each cut along the last axis: the total after it, and the total before it."""
+    after, before = np.cumsum(sums[..., :0:-1], axis=-1)[..., ::-1], np.cumsum(sums[..., :-1], axis=-1)
+    return np.stack([after, before])
