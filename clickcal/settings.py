@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     url: str = "http://127.0.0.1:8000"
     retention: Duration = 35 * DAY
+    quiet_after: Duration = 30 * MINUTE
     criteo: str | None = None
     criteo: str | None = None
     token: SecretStr | None = None

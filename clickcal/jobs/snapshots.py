@@ -1,0 +1,131 @@
+"""The metrics that take queries of the events, kept ready by a job so that a scrape need run none."""
+
+import math
+import threading
+import time
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from clickcal.alerts.collector import Part, Sample, largest, window_samples, write
+from clickcal.calibration.segments import BAND, Floats, Segment
+from clickcal.errors import NotFoundError
+from clickcal.jobs.view import open_view, remembered
+from clickcal.jobs.windows import Window
+from clickcal.storage.rollups import orphan_clicks
+from clickcal.storage.slot_sums import BINS
+from clickcal.storage.store import Store
+from clickcal.storage.traffic import SCORE_COLUMNS
+
+TICK = 0.25
+_SHARE, _BURST, _LONGEST_REST = 0.1, 3.0, 30.0
+"""The job may work for this share of the time and save up this many seconds of it, but never rests for longer."""
+_RECHECK = 5.0
+"""Seconds between refreshes while batches keep coming. A pause after them is met at once."""
+_SMALL_ROWS, _SMALL_SEGMENTS = 200_000, 300
+_FIRST_WAIT = 3.0
+
+
+class Snapshot(NamedTuple):
+    version: Hashable
+    part: Part
+    segments: int
+    complete_at: float
+
+
+class Snapshots:
+    """Readers need no lock: `_models` is replaced, never changed."""
+
+    def __init__(self) -> None:
+        self._models: dict[str, Snapshot] = {}
+        self._orphans: Part = {}
+        self._batch: int | None = None
+        self._refreshing, self._refreshed = threading.Lock(), threading.Condition()
+        self._awaited: set[str] = set()
+        self._credit, self._looked, self._seen_batch = _BURST, -math.inf, -1
+
+    def current(self, store: Store) -> tuple[dict[str, Snapshot], Part]:
+        """The snapshots of the unretired models, and the part on orphans.
+
+        A store so small that a refresh is quick gets one now, so that a first trial by hand shows its own rows. On a
+        larger one, the only wait is for a model's first snapshot.
+        """
+        models = _active(store)
+        segments = sum(self._models.get(model, _NONE).segments for model in models)
+        if segments <= _SMALL_SEGMENTS and sum(map(store.rows, models)) <= _SMALL_ROWS:
+            with suppress(Exception):  # the job meets the same fault and reports it, and the scrape must go on
+                self._refresh(store)
+        elif new := set(models) - self._models.keys() - self._awaited:
+            self._awaited |= new
+            self._credit, self._looked = _BURST, -math.inf
+            with self._refreshed:
+                self._refreshed.wait_for(lambda: new <= self._models.keys(), _FIRST_WAIT)
+        known = self._models
+        return {model: known[model] for model in models if model in known}, self._orphans
+
+    def refresh_if_due(self, store: Store) -> None:
+        started, before, self._seen_batch = time.monotonic(), self._seen_batch, store.batch
+        self._credit = min(self._credit + _SHARE * TICK, _BURST)
+        paused = before == self._seen_batch != self._batch
+        if self._credit > 0 and (paused or started - self._looked > _RECHECK):
+            self._refresh(store)
+            self._looked = time.monotonic()
+            self._credit = max(self._credit - (self._looked - started), -_SHARE * _LONGEST_REST)
+
+    def _refresh(self, store: Store) -> None:
+        with self._refreshing:
+            batch, models = store.batch, _active(store)
+            self._models = {model: snapshot for model, snapshot in self._models.items() if model in models}
+            for model in models:
+                now, version, snapshot = time.time(), _version(store, model), self._models.get(model, _NONE)
+                if snapshot.version != version:
+                    snapshot = Snapshot(version, *_window_part(store, model), now)
+                with self._refreshed:
+                    self._models = self._models | {model: snapshot._replace(complete_at=now)}
+                    self._refreshed.notify_all()
+            if self._batch != batch:
+                present = max((span.present for span in store.spans().values()), default=None)
+                orphans = orphan_clicks(store, None if present is None else present - store.settings.window)
+                self._batch, self._orphans = batch, write([Sample("orphan_clicks", orphans)])
+
+
+_NONE = Snapshot(None, {}, 0, 0)
+
+
+def snapshots_of(store: Store) -> Snapshots:
+    return remembered(store, "snapshots", None, Snapshots)
+
+
+def _active(store: Store) -> list[str]:
+    return [model for model in store.spans() if not store.registry.retired(model)]
+
+
+def _version(store: Store, model: str) -> Hashable:
+    """All that a model's sums depend on. Its firing alerts stand for the gaps in its clicks too."""
+    return store.batch, tuple(store.registry.exclusions(model)), tuple(store.registry.alerts(model, firing=True))
+
+
+def _window_part(store: Store, model: str) -> tuple[Part, int]:
+    """A model's sums, as its live report has them, and how many segments it has."""
+    try:
+        with open_view(store, model) as view:
+            totals = {scores: _totals(Window(view, store.settings.window, scores)) for scores in SCORE_COLUMNS}
+    except NotFoundError:  # retention has just taken its last rows
+        return {}, 0
+    shown = {Segment(each.dimension or "", each.value or "") for each in store.registry.alerts(model, firing=True)}
+    for segments, sums in totals.values():
+        shown |= largest(segments, sums["impressions"])
+    samples = (
+        sample
+        for scores, (segments, sums) in totals.items()
+        for sample in window_samples(segments, sums, shown, model=model, scores=scores)
+    )
+    return write(samples), sum(segment.dimension != BAND for segment in totals["raw"][0])
+
+
+def _totals(window: Window) -> tuple[list[Segment], dict[str, Floats]]:
+    segments, sums = window.totals()
+    rows = np.flatnonzero([segment.dimension != BINS for segment in segments])
+    return [segments[row] for row in rows], {name: values[rows] for name, values in sums.items()}
