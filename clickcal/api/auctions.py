@@ -1,12 +1,13 @@
 """The auction simulator, on a simulated market or on a log."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 
+from clickcal.api.inputs import MapSource, Names, by_flag, choose_model, load_map
 from clickcal.api.records import check_seed, checksum_of, keep_run
 from clickcal.auction import compare_scores, report
 from clickcal.auction.cold_start import run_cold_start
@@ -17,6 +18,10 @@ from clickcal.calibration.maps import Calibrator
 from clickcal.calibration.segments import Floats, parse_dimensions
 from clickcal.errors import ClickcalError
 from clickcal.settings import Settings, load_settings
+from clickcal.storage import steps
+from clickcal.storage.experiments import auction_rows, open_auction_log
+from clickcal.storage.fingerprints import holds_seen_rows
+from clickcal.storage.sql import literal
 
 Run = tuple[dict[str, Any], list[Floats]]
 """A result, and the data that it came from."""
@@ -33,10 +38,11 @@ def simulate_auction(
     log: Any = None,
     *,
     market: str | None = None,
-    map: Calibrator | str | Path | None = None,
-    by: str | Iterable[str] | None = None,
-    column: Mapping[str, str] | Iterable[str] | None = None,
+    map: "MapSource | None" = None,
+    by: Names | None = None,
+    column: Mapping[str, str] | Names | None = None,
     clicks: Any = None,
+    model: str | None = None,
     seed: int = 0,
     record: bool = True,
     data: str | Path | None = None,
@@ -50,8 +56,8 @@ def simulate_auction(
     """
     seed = check_seed(seed)
     if log is None:
-        if any(given is not None for given in (map, by, column, clicks)):
-            raise ClickcalError("A map, dimensions, columns and clicks describe a log, but no log was given.")
+        if any(given is not None for given in (map, by, column, clicks, model)):
+            raise ClickcalError("--map, --by, --column, --clicks and --model describe a log, but no log was given.")
         market = market or "skew"
         if market not in MARKETS:
             raise ClickcalError(f"There is no market {market!r}; there are {', '.join(MARKETS)}.")
@@ -64,11 +70,12 @@ def simulate_auction(
             raise ClickcalError("Give a log or a market, not both.")
         if map is None:
             raise ClickcalError("A log needs a map to compare its scores with; fit one, and give it with --map.")
-        calibrator = map if isinstance(map, Calibrator) else Calibrator.load(map)
-        log_options, reading = LogOptions.of(options), load_settings(by=by, column=column)
-        result, arrays = _run_log(log, clicks, calibrator, log_options, reading, seed)
+        calibrator = load_map(map)
+        log_options, reading = LogOptions.of(options), load_settings(by=by_flag(by), column=column)
+        result, arrays = _run_log(log, calibrator, log_options, reading, clicks=clicks, model=model, seed=seed)
         map_checksum = hashlib.sha256(orjson.dumps(calibrator.to_dict())).hexdigest()
-        settings = log_options.model_dump() | {"by": list(reading.by), "column": reading.column, "map": map_checksum}
+        about = {"by": list(reading.by), "column": reading.column, "model": model, "map": map_checksum}
+        settings = log_options.model_dump() | about
 
     market = market or "log"
     provenance = {"settings": {"market": market} | settings, "seed": seed, "checksum": checksum_of(arrays)}
@@ -80,20 +87,25 @@ def simulate_auction(
 
 
 def _run_log(
-    source: Any, clicks: Any, calibrator: Calibrator, options: LogOptions, settings: Settings, seed: int
+    source: Any,
+    calibrator: Calibrator,
+    options: LogOptions,
+    settings: Settings,
+    *,
+    clicks: Any,
+    model: str | None,
+    seed: int,
 ) -> Run:
-    from clickcal.storage.experiments import read_auction_log
-
     rules = options.rules()
     shown = parse_dimensions(settings.by) or calibrator.columns
-    log = read_auction_log(
-        source,
-        (*shown, *calibrator.columns),
-        seed=seed,
-        column=settings.column,
-        clicks=clicks,
-        click_window=settings.click_window,
-    )
+    dimensions = (*shown, *calibrator.columns)
+    reading = {"column": settings.column, "clicks": clicks, "click_window": settings.click_window}
+    with open_auction_log(source, dimensions, **reading) as opened:
+        model, several = choose_model(opened, model)
+        own = opened.then(steps.query(f"FROM _log WHERE model = {literal(model or '')}")) if several else opened
+        fingerprint = calibrator.fitted_on.get("fingerprint")
+        seen = fingerprint is not None and holds_seen_rows(own.connection, own.relation, fingerprint)
+        log = auction_rows(own, dimensions, seed=seed)
     rows, request = log.rows, log.request
     if request is not None and request.max(initial=-1) + 1 == len(rows):
         request = None  # one row a request: only the winners were logged, so they have no rivals of their own
@@ -111,10 +123,16 @@ def _run_log(
         rules=rules,
     )
     notes = {
+        "The map was fitted on some of these rows, so these figures flatter it.": seen,
         f"The log names no rivals, so its rows compete in random groups of {options.candidates}.": request is None,
         "The log has no bids, so they are drawn, around 1 a click.": log.bid is None,
         f"The figures are scaled up from a {log.sampled:.1%} sample of the log.": log.sampled < 1,
     }
     result["notes"] = [note for note, applies in notes.items() if applies]
-    own = (log.request, log.bid, log.truth, *(values.codes for values in rows.segments.values()))
-    return result, [rows.score, rows.clicked, rows.weight, *(array.astype(float) for array in own if array is not None)]
+    extras = (log.request, log.bid, log.truth, *(values.codes for values in rows.segments.values()))
+    return result, [
+        rows.score,
+        rows.clicked,
+        rows.weight,
+        *(array.astype(float) for array in extras if array is not None),
+    ]

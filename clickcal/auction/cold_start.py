@@ -19,8 +19,8 @@ ADVERTISERS = ("new", *(f"incumbent-{letter}" for letter in "abcde"))
 NEW = 0
 ROUNDS = 10
 """The map is refitted after each."""
-ENOUGH_CLICKS = 50
-"""Exploration stops once the new advertiser has had this many."""
+ENOUGH_CLICKS = 200
+"""Exploration stops once the new advertiser has had this many. With 50, the map's shrinkage can leave it starved."""
 _CLICK_RATES = np.array([0.06, 0.05, 0.05, 0.05, 0.05, 0.05])
 _BID = 2.0
 

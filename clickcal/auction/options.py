@@ -63,4 +63,4 @@ class PacingOptions(BiddingOptions):
 class ColdStartOptions(Options):
     requests: int = Field(60_000, ge=6000, le=500_000)
     skew: float = Field(0.4, ge=0.05, le=2.25, description="The calibration ratio of the new advertiser.")
-    exploration: float = Field(0.03, ge=0, le=0.5, description="The share of requests that exploration may take.")
+    exploration: float = Field(0.05, ge=0, le=0.5, description="The share of requests that exploration may take.")

@@ -51,9 +51,9 @@ def _comparison_sections(result: Json) -> list[Json]:
     first, *others = scores
     measures = {
         "Simulated value": lambda own: with_margin(own, "value", ",.1f"),
-        f"  against {first}": lambda own: with_margin(own, "value_change", "+.2%"),
+        f"Value against {first}": lambda own: with_margin(own, "value_change", "+.2%"),
         "Simulated revenue": lambda own: with_margin(own, "revenue", ",.1f"),
-        f"  against {first} ": lambda own: with_margin(own, "revenue_change", "+.2%"),
+        f"Revenue against {first}": lambda own: with_margin(own, "revenue_change", "+.2%"),
         "Simulated CPC": lambda own: with_margin(own, "cpc", ".3f"),
         "Changed winners": lambda own: figure(own["changed_share"], ".1%"),
         "Ratio, all rows": lambda own: figure(own["ratio"], ".3f"),
@@ -167,7 +167,7 @@ def _cold_start_sections(result: Json) -> list[Json]:
         "Simulated value": lambda own: f"{own['value']:,.1f} ({own['value_change']:+.1%})",
         "Simulated revenue": lambda own: f"{own['revenue']:,.1f} ({own['revenue_change']:+.1%})",
         "New advertiser's wins": lambda own: f"{own['new_share']:.1%}",
-        "  in the last round": lambda own: f"{own['rounds']['new_share'][-1]:.1%}",
+        "Its wins in the last round": lambda own: f"{own['rounds']['new_share'][-1]:.1%}",
         "Ratio, ads shown": lambda own: f"{own['ratio']:.3f}",
     }
     rows = [[label, *map(cell, scenarios.values())] for label, cell in measures.items()]

@@ -36,7 +36,16 @@ def run_skewed(options: SkewOptions, seed: int) -> tuple[dict[str, Any], list[Fl
         bid=bid,
         rules=options.rules(),
     )
+    image, video = _ratios(options.skew)
+    result["notes"] = [
+        f"The raw scores predict {video:.2f} times the clicks of video ads and {image:.2f} of image ads."
+    ]
     return result, [rows.score, truth, bid]
+
+
+def _ratios(skew: float) -> Floats:
+    """The raw scores' ratio in each of `FORMATS`."""
+    return np.array([1 - _IMAGE_OFFSET * (skew - 1), skew])
 
 
 def _impressions(rng: np.random.Generator, requests: int, skew: float) -> tuple[Sample, Floats]:
@@ -45,7 +54,6 @@ def _impressions(rng: np.random.Generator, requests: int, skew: float) -> tuple[
     knowable = (0.026 * rng.lognormal(0, 0.45, (requests, 1)) * rng.lognormal(0, 0.3, shape)).ravel().clip(max=0.4)
     truth = (knowable * rng.lognormal(-(0.15**2) / 2, 0.15, knowable.size)).clip(max=1)
     advertiser = np.tile(np.arange(len(ADVERTISERS)), requests)
-    ratios = np.array([1 - _IMAGE_OFFSET * (skew - 1), skew])
     segments = {"format": Coded(_FORMAT_OF[advertiser], FORMATS), "advertiser": Coded(advertiser, ADVERTISERS)}
     clicked = (rng.random(truth.size) < truth).astype(float)
-    return Sample(knowable * ratios[_FORMAT_OF[advertiser]], clicked, np.ones(truth.size), segments), truth
+    return Sample(knowable * _ratios(skew)[_FORMAT_OF[advertiser]], clicked, np.ones(truth.size), segments), truth

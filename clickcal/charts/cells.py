@@ -12,6 +12,6 @@ def figure(number: float | None, spec: str) -> str:
 def with_margin(figures: Mapping[str, Any], name: str, spec: str) -> str:
     """`1.24 ±0.03`, from `name` and `name_high`, the top of a symmetric interval."""
     middle, high = figures[name], figures[f"{name}_high"]
-    if high is None or format(high, spec) == format(middle, spec):
+    if high is None or format(high - middle, spec) == format(0, spec):
         return figure(middle, spec)
     return f"{middle:{spec}} ±{high - middle:{spec.lstrip('+')}}"

@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from clickcal.cli import options
+from clickcal.cli.maps import Model
 
 commands = typer.Typer()
 
@@ -19,6 +20,7 @@ def auction(
     by: options.By = None,
     column: options.Column = None,
     clicks: options.Clicks = None,
+    model: Model = None,
     candidates: Annotated[int | None, Option(help="Rows per auction, for a log without requests.")] = None,
     requests: Annotated[int | None, Option(help="The size of a simulated market.")] = None,
     runs: Annotated[int | None, Option(help="Pacing markets to draw and average.")] = None,
@@ -46,6 +48,7 @@ def auction(
             by=by,
             column=column,
             clicks=clicks,
+            model=model,
             seed=seed,
             data=data,
             candidates=candidates,

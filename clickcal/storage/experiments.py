@@ -1,6 +1,7 @@
 """Logs as arrays, for the auction simulator and for A/B decisions."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -54,24 +55,26 @@ class Experiment(NamedTuple):
     treatment: str
 
 
-def read_auction_log(
-    source: Any, dimensions: Sequence[str], *, seed: int, limit: int = AUCTION_ROWS, **reading: Any
-) -> AuctionLog:
-    """The rows with their segments in `dimensions` and in `advertiser`. `reading` goes to `open_log`."""
+def open_auction_log(source: Any, dimensions: Sequence[str], **reading: Any) -> AbstractContextManager[Log]:
+    """`open_log`, with the columns that an auction can use."""
     optional = ("ts", "weight", "user", "model", "advertiser", *_AUCTION_RULES)
-    with open_log(source, by=dimensions, optional=optional, rules=_AUCTION_RULES, **reading) as log:
-        share = min(1.0, limit / max(_count_auction_rows(log), 1))
-        names = list(dict.fromkeys([*dimensions, *({"advertiser"} & {*log.columns})]))
-        values = ["score", "clicked", f"weight / {share:e} AS weight"]
-        values += [f"{segment_sql(name)} AS {quote(name)}" for name in names]
-        values += [f"{name} AS _{name}" for name in _AUCTION_RULES if name in log.columns]
-        values += ['coalesce("user", _row::VARCHAR) AS _user'] * ("user" in log.columns)
-        luck = f"hash(hash({'request' if 'request' in log.columns else '_row'}, {seed}))"
-        order = ["ts"] * ("ts" in log.columns) + ["_row" if "request" in log.columns else luck]
-        table = log.connection.sql(
-            f"SELECT {', '.join(values)} FROM (SELECT *, row_number() OVER () AS _row FROM {log.relation}"
-            f" WHERE weight > 0) WHERE {luck} / {2**64:e} <= {share:e} ORDER BY {', '.join(order)}"
-        ).to_arrow_table()
+    return open_log(source, by=dimensions, optional=optional, rules=_AUCTION_RULES, **reading)
+
+
+def auction_rows(log: Log, dimensions: Sequence[str], *, seed: int, limit: int = AUCTION_ROWS) -> AuctionLog:
+    """The rows with their segments in `dimensions` and in `advertiser`."""
+    share = min(1.0, limit / max(_count_auction_rows(log), 1))
+    names = list(dict.fromkeys([*dimensions, *({"advertiser"} & {*log.columns})]))
+    values = ["score", "clicked", f"weight / {share:e} AS weight"]
+    values += [f"{segment_sql(name)} AS {quote(name)}" for name in names]
+    values += [f"{name} AS _{name}" for name in _AUCTION_RULES if name in log.columns]
+    values += ['coalesce("user", _row::VARCHAR) AS _user'] * ("user" in log.columns)
+    luck = f"hash(hash({'request' if 'request' in log.columns else '_row'}, {seed}))"
+    order = ["ts"] * ("ts" in log.columns) + ["_row" if "request" in log.columns else luck]
+    table = log.connection.sql(
+        f"SELECT {', '.join(values)} FROM (SELECT *, row_number() OVER () AS _row FROM {log.relation}"
+        f" WHERE weight > 0) WHERE {luck} / {2**64:e} <= {share:e} ORDER BY {', '.join(order)}"
+    ).to_arrow_table()
     rows = Sample(
         table["score"].to_numpy(),
         table["clicked"].to_numpy().astype(float),
@@ -84,15 +87,10 @@ def read_auction_log(
 
 
 def _count_auction_rows(log: Log) -> int:
-    """Also refuses what no single row shows: a column that only some files have, and the scores of several models."""
+    """Also refuses what no single row shows: a column that only some of the files have."""
     own = [name for name in _AUCTION_RULES if name in log.columns]
-    models = "count(DISTINCT model)" if "model" in log.columns else "1"
-    counts = ", ".join(["count(*)", models, *(f"count({name})" for name in own)])
-    ((rows, model_count, *filled),) = log.connection.sql(
-        f"SELECT {counts} FROM {log.relation} WHERE weight > 0"
-    ).fetchall()
-    if model_count > 1:
-        raise ClickcalError(f"The log holds {model_count} models, but a map belongs to one; give that model's rows.")
+    counts = ", ".join(f"count({name})" for name in ("*", *own))
+    ((rows, *filled),) = log.connection.sql(f"SELECT {counts} FROM {log.relation} WHERE weight > 0").fetchall()
     for name, count in zip(own, filled, strict=True):
         if count < rows:
             raise ClickcalError(f"Only some of the files have the column {name!r}; all or none must.")
@@ -138,6 +136,8 @@ def _check_users(log: Log) -> None:
 def _arms(log: Log, control: str | None) -> tuple[str, str]:
     """The control's name and the treatment's."""
     sizes = dict(log.connection.sql("SELECT arm, count(*) FROM users GROUP BY arm ORDER BY arm").fetchall())
+    if not sizes:
+        raise ClickcalError("The file has no rows.")
     if len(sizes) != 2:
         raise ClickcalError(f"A test needs exactly 2 arms, but the file has {len(sizes):,}: {listed(sizes, 6)}.")
     for arm, size in sizes.items():

@@ -61,7 +61,7 @@ def test_an_unexposed_outcome_is_dropped_but_its_user_stays():
         ("1,a,1,1\n2,a,1,maybe", [], "row 2: exposed is maybe"),
         ("1,a,1,1\n2,a,1,", [], "exposed is empty"),
         ("1,a,0,1\n2,a,0,1\n3,b,0,1\n4,b,0,1", [], "sum above zero"),
-        ("", [], "has 0"),
+        ("", [], "has no rows"),
         ("1,a,1,1\n2,a,0,1\n3,b,2,1\n4,b,1,1", ["--control", "c"], "not one of the arms"),
         ("1,a,1,1\n2,a,0,1\n3,b,2,1\n4,b,1,1", ["--filter", "median"], "no filter 'median'"),
     ],

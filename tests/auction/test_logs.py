@@ -7,8 +7,7 @@ import pytest
 
 import clickcal
 from clickcal.auction import compare
-from clickcal.calibration.fitting import fit_map
-from clickcal.storage.experiments import read_auction_log
+from clickcal.storage.experiments import auction_rows, open_auction_log
 
 
 def make_log(rows, seed):
@@ -39,7 +38,7 @@ def log():
 
 @pytest.fixture(scope="module")
 def calibrator():
-    return fit_map(read_auction_log(make_log(30_000, seed=0), ["format"], seed=0).rows, ["format"])
+    return clickcal.fit(make_log(30_000, seed=0), by=["format"])
 
 
 @pytest.fixture
@@ -84,6 +83,15 @@ def test_rows_of_weight_zero_are_as_good_as_absent(simulate, log):
     assert simulate(padded)["scores"] == simulate(rows)["scores"]
 
 
+def test_one_model_of_several_is_auctioned_alone(simulate, log):
+    ours, theirs = log.head(1000).assign(model="ours"), log.tail(1000).assign(model="theirs")
+    assert simulate(pd.concat([theirs, ours]), model="ours")["scores"] == simulate(ours)["scores"]
+
+
+def test_the_maps_own_rows_are_said_to_flatter_it(simulate):
+    assert "flatter" in simulate(make_log(30_000, seed=0))["notes"][0]
+
+
 def test_budgets_hold_on_a_log(simulate, log):
     result = simulate(log.head(5000).drop(columns="truth").assign(weight=3), budget=100, pacing=True)
     spent = [line["scores"]["raw"]["revenue"] for line in result["segments"] if line["dimension"] == "advertiser"]
@@ -91,7 +99,8 @@ def test_budgets_hold_on_a_log(simulate, log):
 
 
 def test_a_long_log_is_sampled_in_whole_requests(log):
-    sampled = read_auction_log(log, ["format"], seed=0, limit=20_000)
+    with open_auction_log(log, ["format"]) as opened:
+        sampled = auction_rows(opened, ["format"], seed=0, limit=20_000)
     assert set(np.bincount(sampled.request)) == {5}
     assert len(sampled.rows) == pytest.approx(20_000, rel=0.05)
     assert sampled.rows.weight.sum() == pytest.approx(len(log), rel=0.05)

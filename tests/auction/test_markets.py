@@ -55,7 +55,7 @@ def test_a_new_advertiser_starves_unseen_until_exploration_frees_it():
     alone, explored, true = simulate(market="cold-start")["scenarios"].values()
     assert alone["new_share"] < 0.01 and alone["ratio"] == pytest.approx(1, abs=0.05)
     assert true["new_share"] > 0.4 and explored["rounds"]["new_share"][-1] > 0.3
-    assert 0 < explored["explored"] <= 0.03 * 60_000
+    assert 0 < explored["explored"] <= 0.05 * 60_000
     assert alone["exploration_cost"] == 0 < explored["exploration_cost"]
     assert explored["value"] > alone["value"]
 
