@@ -61,16 +61,22 @@ def open_rows(
         "click_window": settings.click_window,
     }
     with open_cluster_log(cluster, source, **options) if cluster is not None else open_log(source, **options) as log:
-        if not settings.by and not named and log.others:
-            raise ClickcalError(
-                f"Name the dimensions with --by, or as `by` in clickcal.toml. These columns could serve:"
-                f" {listed(log.others)}. For the pCTR bands alone, use --by band."
-            )
+        if not settings.by and not named:
+            require_dimensions(log)
         if model is not None or not any("model" in name.split("+") for name in named):
             model, several = choose_model(log, model)
             if several:
                 log = log.then(steps.query(f"FROM _log WHERE model = {literal(model or '')}"))
         yield Rows(log, named, model)
+
+
+def require_dimensions(log: AnyLog) -> None:
+    """None were named, which will do only for a log that has no column to offer."""
+    if log.others:
+        raise ClickcalError(
+            f"Name the dimensions with --by, or as `by` in clickcal.toml. These columns could serve:"
+            f" {listed(log.others)}. For the pCTR bands alone, use --by band."
+        )
 
 
 def choose_model(log: AnyLog, model: str | None) -> tuple[str | None, bool]:
