@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from clickcal.api.inputs import by_flag, require_dimensions
 from clickcal.api.live import live_report
 from clickcal.calibration.segments import parse_dimensions
-from clickcal.errors import ClickcalError
 from clickcal.jobs.backtest import Moment, play
 from clickcal.jobs.run import progress as job_progress
 from clickcal.settings import Settings, load_settings
 from clickcal.storage.logs import Log, open_log
 from clickcal.storage.store import Store
 from clickcal.storage.traffic import SCORE_COLUMNS
-from clickcal.storage.validation import listed
+from clickcal.storage.writing import check_log_target, check_target, write_calibrated
 from clickcal.times import HOUR
 
 Document = dict[str, Any]
@@ -39,7 +39,10 @@ def backtest(
     Each row is scored by the map that was live at its time; `out` gets the log with that score as `calibrated`.
     `watch` is called after each refit interval. Other keywords are settings, such as `window="12h"`.
     """
-    chosen = load_settings(by=by, **settings)
+    chosen = load_settings(by=by_flag(by), **settings)
+    if out is not None:
+        check_log_target(out, log)
+        check_target(out, clicks)
     with _logs(log, clicks, chosen) as (impressions, clicked), Store(chosen, in_memory=True) as store:
         [(total,)] = impressions.connection.sql(f"SELECT count(*) FROM {impressions.relation}").fetchall()
         calibrated, done = np.empty(total), 0
@@ -56,7 +59,7 @@ def backtest(
         refits = sum(job_progress(store, model)["refits"] for model in store.spans())
         result = outcome(reports, refits, [alert.to_dict() for alert in store.registry.alerts()])
     if out is not None:
-        WRITE(log, out, calibrated)
+        write_calibrated(log, out, calibrated, chosen.column)
     return result
 
 
@@ -65,11 +68,13 @@ def _logs(log: Any, clicks: Any, settings: Settings) -> Iterator[tuple[Log, Log 
     need = ["id", "ts", "score"] + ["clicked"] * (clicks is None)
     dimensions = parse_dimensions(settings.by)
     with ExitStack() as stack:
-        impressions = stack.enter_context(open_log(log, need=need, by=dimensions, column=settings.column))
-        if not settings.by:
-            raise ClickcalError(
-                f"Name the dimensions with --by; these columns could serve: {listed(impressions.others)}."
+        impressions = stack.enter_context(
+            open_log(
+                log, need=need, by=dimensions, column=settings.column, optional=("model", "weight", "user", "clicked")
             )
+        )
+        if not settings.by:
+            require_dimensions(impressions)
         if clicks is not None:
             clicks = stack.enter_context(open_log(clicks, need=("id", "ts"), optional=(), column=settings.column))
         yield impressions, clicks

@@ -28,7 +28,7 @@ class Moment(NamedTuple):
 
 def play(store: Store, impressions: Log, clicks: Log | None) -> Iterator[Moment]:
     every = store.settings.refit_every
-    columns = "row_number() OVER () - 1 AS _row, COLUMNS(lambda name: name != 'served')"
+    columns = "row_number() OVER () - 1 AS _row, *"
     columns += "" if "model" in impressions.columns else f", {literal(DEFAULT_MODEL)} AS model"
     feeds = [_by_interval(impressions, columns, every, "impressions")]
     feeds += [_by_interval(clicks, "id, ts", every, "clicks")] if clicks else []

@@ -50,7 +50,11 @@ def _window(view: View, horizon: float) -> Sample:
     [(clicks,)] = traffic.cursor.execute(f"SELECT count(*) FROM matches WHERE {traffic.kept(start)}").fetchall()
     limit = int(np.clip(_ROWS_PER_CLICK * clicks, _FEWEST_ROWS, _MOST_ROWS))
     rows = f"(SELECT *, _final AS exposure FROM {traffic.rows(start)})"
-    sample = sample_rows(traffic.cursor, rows, columns_of(traffic.dimensions), limit=limit)
+    unjoined = " UNION ALL ".join(
+        f"SELECT score, weight, {table == 'matches'} AS clicked FROM {table} WHERE {traffic.kept(start)}"
+        for table in ("impressions", "matches")
+    )
+    sample = sample_rows(traffic.cursor, rows, columns_of(traffic.dimensions), limit=limit, sized_by=f"({unjoined})")
     if not len(sample):
         return sample
     assert sample.ts is not None and sample.exposure is not None and view.clicks_through is not None

@@ -16,15 +16,15 @@ from clickcal.times import DAY, SLOT, iso
 logger = logging.getLogger(__name__)
 
 _TIMES = ("jobs_done_through", "clicks_through", "judged_through", "last_refit")
-_NOTHING_DONE = dict.fromkeys([*_TIMES, "refit_error", "tally"]) | {"warming_up": True, "refits": 0}
-_LATE_GROWTH = 1.1
-"""The jobs go over a window again once late rows have grown it by this factor."""
+_NOTHING_DONE = dict.fromkeys([*_TIMES, "refit_error"]) | {"warming_up": True, "refits": 0, "late_rows": [0, 0]}
+_LATE_SHARE = 0.1
+"""The jobs go over a window again once this share of it has come late."""
 
 
 def progress(store: Store, model: str) -> dict[str, Any]:
     """How far the jobs have got with a model."""
     state = _state(store, model)
-    return {name: iso(value) if name in _TIMES else value for name, value in state.items() if name != "tally"}
+    return {name: iso(value) if name in _TIMES else value for name, value in state.items() if name != "late_rows"}
 
 
 def run_jobs(store: Store) -> None:
@@ -68,18 +68,15 @@ def _run(store: Store, model: str, *, refit_anyway: bool = False) -> dict[str, A
     state, result, every = _state(store, model), None, store.settings.refit_every
     with open_view(store, model) as view:
         if (horizon := view.horizon) is not None:
-            late = state["tally"] is not None and _has_grown(view, *state["tally"])
+            first = int(((state["judged_through"] or horizon) - store.settings.window) // SLOT)
+            late = _has_grown(view, first, state["late_rows"])
             waited = state["warming_up"] and state["jobs_done_through"] is not None
-            view = watch(
-                view,
-                horizon,
-                earliest_alert=horizon if waited else state["judged_through"] or 0,
-                again_from=state["tally"][0] if late else None,
-            )
+            earliest_alert = horizon if waited else state["judged_through"] or 0
+            view = watch(view, horizon, earliest_alert=earliest_alert, again_from=first if late else None)
             state["judged_through"] = horizon
             due = late or state["last_refit"] is None or horizon // every > state["last_refit"] // every
             if due or refit_anyway:
-                state["tally"] = _tally(view, int((horizon - store.settings.window) // SLOT), int(horizon // SLOT) + 1)
+                state["late_rows"] = _late_rows(view)
                 if not store.registry.held(model):
                     result = _refit(view, horizon, state)
         update_stall_alerts(view)
@@ -90,13 +87,14 @@ def _run(store: Store, model: str, *, refit_anyway: bool = False) -> dict[str, A
     return result
 
 
-def _tally(view: View, first: int, end: int) -> list[float]:
-    return [first, end, *view.everything.overall(first, end, "impressions", "arrived")]
+def _late_rows(view: View) -> list[float]:
+    return [view.folded.late_impressions, view.folded.late_clicks]
 
 
-def _has_grown(view: View, first: int, end: int, *counts: float) -> bool:
-    now = _tally(view, first, end)[2:]
-    return any(new > _LATE_GROWTH * old for new, old in zip(now, counts, strict=True))
+def _has_grown(view: View, first: int, late_before: list[float]) -> bool:
+    late = [now - before for now, before in zip(_late_rows(view), late_before, strict=True)]
+    totals = view.everything.overall(first, None, "impressions", "arrived") if any(late) else late
+    return any(part > _LATE_SHARE * total for part, total in zip(late, totals, strict=True))
 
 
 def _refit(view: View, horizon: float, state: dict[str, Any]) -> dict[str, Any] | None:

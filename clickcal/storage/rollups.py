@@ -8,7 +8,12 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakSet
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from clickcal.calibration.segments import OVERALL
 from clickcal.storage.matches import Joined, join_clicks, timestamp
 from clickcal.storage.slot_sums import SUMS, slot_sums
 from clickcal.storage.sql import Connection, literal, quote
@@ -23,41 +28,47 @@ CREATE TABLE IF NOT EXISTS sums (
 );
 CREATE TABLE IF NOT EXISTS folded (model VARCHAR, state VARCHAR);
 """
-_LOOSE_ROWS = 200_000
-"""Sums are compacted once this many rows were appended, and as many as the last compaction left."""
+_REPEATS = 200_000
+"""Sums are merged once this many rows went into slots that had some already."""
+_PER_HOUR = HOUR // SLOT
+_HOURLY_STEP = 12 * _PER_HOUR
+
+_prepared: WeakSet[Store] = WeakSet()
 
 
 class Folded(NamedTuple):
     joined: Joined = Joined()
     dimensions: Sequence[str] = ()
     columns: int = -1
-    """How many segment columns `matches` was last known to have."""
-    loose: int = 0
-    loose_from: int | None = None
-    compacted: int = 0
+    """How many columns `impressions` had."""
+    repeats: int = 0
+    repeats_from: int | None = None
     hourly_before: int = 0
     """Slots before this one have been merged into the first slot of their hour."""
+    late_impressions: float = 0
+    late_clicks: float = 0
+    """Running totals of what was sent for slots of the window that had been passed already."""
 
 
 def _load(cursor: Connection, model: str) -> Folded:
-    if not cursor.execute("SELECT 1 FROM duckdb_tables() WHERE table_name = 'folded'").fetchall():
-        cursor.execute(_SCHEMA)
     for (state,) in cursor.execute(f"SELECT state FROM folded WHERE model = {literal(model)}").fetchall():
-        joined, *rest = json.loads(state)
-        return Folded(Joined(*joined), *rest)
+        fields = json.loads(state)
+        return Folded(**fields | {"joined": Joined(**fields["joined"])})
     return Folded()
 
 
 def _save(cursor: Connection, model: str, folded: Folded) -> Folded:
-    name = literal(model)
-    cursor.execute(
-        f"DELETE FROM folded WHERE model = {name}; INSERT INTO folded VALUES ({name}, {literal(json.dumps(folded))})"
-    )
+    name, state = literal(model), literal(json.dumps(folded._asdict() | {"joined": folded.joined._asdict()}))
+    cursor.execute(f"DELETE FROM folded WHERE model = {name}; INSERT INTO folded VALUES ({name}, {state})")
     return folded
 
 
 def fold(store: Store, model: str) -> Folded:
     """Bring a model's derived tables up to every row acknowledged so far."""
+    if store not in _prepared:
+        with store.derive() as cursor:
+            cursor.execute(_SCHEMA)
+        _prepared.add(store)
     batch, dimensions, own = store.batch, list(store.dimensions(model)), f"model = {literal(model)}"
     with store.derive() as cursor:
         done = _load(cursor, model)
@@ -70,33 +81,50 @@ def fold(store: Store, model: str) -> Folded:
         joined = join_clicks(cursor, model, done.joined, max(batch, since), store.settings.click_window)
         if done.dimensions != dimensions:
             cursor.execute(f"DELETE FROM sums WHERE {own}")
-            done, since = Folded(), 0
+            done, since = Folded(late_impressions=done.late_impressions, late_clicks=done.late_clicks), 0
         added = slot_sums(cursor, dimensions, f"{own} AND _batch > {since} AND _batch <= {joined.batch}")
         if len(added):
             cursor.register("added", added)
             cursor.execute(f"INSERT INTO sums SELECT {literal(model)}, * FROM added")
-            first = int(added["slot"].to_numpy().min())
-            done = done._replace(loose=done.loose + len(added), loose_from=min(first, done.loose_from or first))
+            done = _count_late(done, added, store.settings.window)
         return _save(cursor, model, done._replace(joined=joined, dimensions=dimensions, columns=len(columns)))
 
 
+def _count_late(done: Folded, added: pa.Table, window: float) -> Folded:
+    if (present := done.joined.present) is None:
+        return done
+    slots = added["slot"].to_numpy()
+    if not len(repeated := slots[slots <= present // SLOT]):
+        return done
+    passed = min(present, done.joined.last_click or present)
+    late = added.filter((slots >= (passed - window) // SLOT) & (slots < passed // SLOT))
+    late = late.filter((pc.field("dimension") == OVERALL.dimension) & ~pc.field("calibrated"))
+    return done._replace(
+        repeats=done.repeats + len(repeated),
+        repeats_from=int(repeated.min(initial=done.repeats_from or slots.max())),
+        late_impressions=done.late_impressions + float(late["impressions"].to_numpy().sum()),
+        late_clicks=done.late_clicks + float(late["arrived"].to_numpy().sum()),
+    )
+
+
 def compact(store: Store, model: str, folded: Folded, *, hourly_before: float) -> None:
-    """If enough was appended, merge the rows that share a key, and keep only hourly sums before the given time."""
-    if folded.loose < max(_LOOSE_ROWS, folded.compacted):
+    """Now and then, merge the rows that share a key, and keep only hourly sums before the given time."""
+    before = max(int(hourly_before // SLOT) // _HOURLY_STEP * _HOURLY_STEP, folded.hourly_before)
+    if before == folded.hourly_before and folded.repeats < _REPEATS:
         return
-    per_hour = HOUR // SLOT
     with store.derive() as cursor:
         done = _load(cursor, model)
-        before = max(int(hourly_before // HOUR) * per_hour, done.hourly_before)
-        start = min(done.hourly_before, (done.loose_from or 0) // per_hour * per_hour)
-        where = f"model = {literal(model)} AND slot >= {start}"
+        slots = f"slot >= {done.hourly_before} AND slot < {before}"
+        if done.repeats >= _REPEATS:
+            slots = f"({slots} OR slot >= {(done.repeats_from or 0) // _PER_HOUR * _PER_HOUR})"
+            done = done._replace(repeats=0, repeats_from=None)
+        where = f"model = {literal(model)} AND {slots}"
         cursor.execute(
-            f"CREATE TEMPORARY TABLE merged AS SELECT model, CASE WHEN slot < {before} THEN slot - slot % {per_hour}"
-            f" ELSE slot END, calibrated, dimension, value, {', '.join(f'sum({name})' for name in SUMS)}"
-            f" FROM sums WHERE {where} GROUP BY ALL ORDER BY 2, 3, 4; DELETE FROM sums WHERE {where}"
+            f"CREATE TEMPORARY TABLE merged AS SELECT model, if(slot < {before}, slot - slot % {_PER_HOUR}, slot),"
+            f" calibrated, dimension, value, {', '.join(f'sum({name})' for name in SUMS)} FROM sums WHERE {where}"
+            f" GROUP BY ALL; DELETE FROM sums WHERE {where}; INSERT INTO sums FROM merged ORDER BY 2"
         )
-        [(rows,)] = cursor.execute("INSERT INTO sums FROM merged").fetchall()
-        _save(cursor, model, done._replace(loose=0, loose_from=None, compacted=rows // 2, hourly_before=before))
+        _save(cursor, model, done._replace(hourly_before=before))
 
 
 def forget_before(store: Store, model: str, time: float) -> None:

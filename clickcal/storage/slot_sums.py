@@ -12,8 +12,8 @@ from scipy import sparse
 
 from clickcal.calibration.sample import Coded
 from clickcal.calibration.segments import BAND, BAND_NAMES, OVERALL, Floats, Ints
-from clickcal.calibration.summary import band_of_bin
-from clickcal.storage.sql import CLICK_SUMS, IMPRESSION_SUMS, Connection, bin_sql, segment_sql
+from clickcal.calibration.summary import band_of_bin, bin_edges
+from clickcal.storage.sql import CLICK_SUMS, IMPRESSION_SUMS, Connection, segment_sql
 from clickcal.times import SLOT
 
 BINS = "_bin"
@@ -26,6 +26,7 @@ SCHEMA = pa.schema(
     {"slot": pa.int32(), "calibrated": pa.bool_(), "dimension": pa.string(), "value": pa.string()}
     | dict.fromkeys(SUMS, pa.float64())
 )
+_BIN_EDGES = bin_edges()
 _BIN_NAMES = tuple(map(str, range(len(band_of_bin))))
 _CHUNK = 500_000
 
@@ -54,7 +55,7 @@ def slot_sums(cursor: Connection, dimensions: Sequence[str], where: str) -> pa.T
 def _terms_sql(table: str, terms: Mapping[str, str], dimensions: Sequence[str], where: str) -> str:
     columns = [f"{slot_sql()} AS slot"] + [f"{slot_sql('greatest(ts, _click)')} AS arrival"] * (table == "matches")
     for at, score in enumerate(("score", "served")):
-        columns.append(f"{bin_sql(score)} AS bin{at}")
+        columns.append(f"{score} AS score{at}")
         columns += [f"{term.replace('score', score)} AS {name}{at}" for name, term in terms.items()]
         columns += [
             f"{segment_sql(name, score)} AS value{at}_{k}" for k, name in enumerate(dimensions) if _varies(name, at)
@@ -71,7 +72,7 @@ def _summed(rows: pa.RecordBatch, terms: Sequence[str], dimensions: Sequence[str
     columns: dict[str, Coded] = {}
     slots = rows["slot"].to_numpy()
     for at in (0, 1):
-        bins = rows[f"bin{at}"].to_numpy()
+        bins = np.searchsorted(_BIN_EDGES, rows[f"score{at}"].to_numpy(), side="right") - 1
         columns |= {name: coded(rows[f"value{at}_{k}"]) for k, name in enumerate(dimensions) if _varies(name, at)}
         columns[BINS], columns[BAND] = Coded(bins, _BIN_NAMES), Coded(band_of_bin[bins], BAND_NAMES)
         columns[OVERALL.dimension] = Coded(np.zeros_like(bins), (OVERALL.value,))

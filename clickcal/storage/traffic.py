@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from clickcal.calibration.sample import Coded
-from clickcal.calibration.segments import BAND, OVERALL, Floats, Ints, Segment
+from clickcal.calibration.segments import BAND, BAND_NAMES, OVERALL, Floats, Ints, Segment, band_of
 from clickcal.storage.matches import timestamp
 from clickcal.storage.rollups import snapshot
 from clickcal.storage.slot_sums import BINS, SUMS, coded, slot_sums
-from clickcal.storage.sql import Connection, literal, quote, segment_sql
+from clickcal.storage.sql import Connection, literal, segment_sql
 from clickcal.storage.store import Store
 from clickcal.times import SLOT
 
@@ -116,11 +116,12 @@ class Traffic:
         self, where: str, dimensions: Sequence[str], *, scores: str = "raw", relation: str = "matches"
     ) -> Clicks:
         score = SCORE_COLUMNS[scores]
-        values = "".join(f", {segment_sql(name, score)} AS {quote(name)}" for name in (*dimensions, BAND))
+        values = "".join(f", {segment_sql(name, score)} AS _{at}" for at, name in enumerate(dimensions))
         table = self.cursor.sql(
-            f"SELECT epoch(ts), epoch(greatest(ts, _click)), weight{values} FROM {relation} WHERE {where}"
+            f"SELECT epoch(ts), epoch(greatest(ts, _click)), weight, {score}{values} FROM {relation} WHERE {where}"
         ).to_arrow_table()
-        columns = {name: coded(table[name]) for name in (*dimensions, BAND)}
+        columns = {name: coded(table[4 + at]) for at, name in enumerate(dimensions)}
+        columns[BAND] = Coded(band_of(table[3].to_numpy()), BAND_NAMES)
         return Clicks(table[0].to_numpy(), table[1].to_numpy(), table[2].to_numpy(), columns)
 
     def awaited_clicks(self, start: float, end: float, dimensions: Sequence[str], *, most: int) -> Clicks:
