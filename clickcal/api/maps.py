@@ -1,7 +1,6 @@
 """Fitting a calibration map to a log, and applying one to a log."""
 
 import os
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +12,9 @@ from clickcal.storage import steps
 from clickcal.storage.fingerprints import fingerprint
 from clickcal.storage.logs import open_log
 from clickcal.storage.samples import sample_rows
+from clickcal.storage.sources import is_pandas
 from clickcal.storage.sql import literal
-from clickcal.storage.writing import CALIBRATED, beside, check_log_target, write_rows
+from clickcal.storage.writing import CALIBRATED, check_log_target, table_beside, write_beside
 
 if TYPE_CHECKING:
     from clickcal.calibration.maps import Calibrator
@@ -51,7 +51,7 @@ def fit_rows(rows: AnyLog, dimensions: tuple[str, ...], settings: Settings) -> "
     if not len(sample):
         raise ClickcalError("There are no rows to fit a map on.")
     calibrator = fit_map(sample, dimensions, method=settings.method, negative_rate=settings.negative_rate)
-    counts = {"impressions": round(sample.weight.sum()), "clicks": round(sample.weight @ sample.clicked)}
+    counts = {"impressions": round(sample.weight.sum()), "clicks": round((sample.weight * sample.clicked).sum())}
     return calibrator.replace(fitted_on=calibrator.fitted_on | counts)
 
 
@@ -69,16 +69,16 @@ def apply(
     Otherwise the result is a pandas frame where one was given, and an Arrow table for anything else.
     """
     settings, calibrator = load_settings(column=column), load_map(map)
-    kind = "parquet" if out is None else check_log_target(out, log)
+    if out is not None:
+        check_log_target(out, log)
     with open_log(log, need=("score",), by=calibrator.columns, optional=("model",), column=settings.column) as rows:
         model, several = choose_model(rows, model) if "model" not in calibrator.columns else (None, False)
         rows = rows.then(steps.calibrating(calibrator))
         if several:
             rows = rows.then(steps.query(f"SELECT if(model = {literal(model or '')}, score, NULL) AS score FROM _log"))
-        if out is None and "pandas" in sys.modules and isinstance(log, sys.modules["pandas"].DataFrame):
+        if out is not None:
+            return write_beside(rows.connection, log, rows.relation, out, settings.column)
+        if is_pandas(log):
             scores = rows.connection.sql(f"SELECT score FROM {rows.relation}").to_arrow_table()["score"]
             return log.assign(**{CALIBRATED: scores.to_numpy()})
-        relation, separator = beside(rows.connection, log, rows.relation, settings.column, kind)
-        if out is None:
-            return rows.connection.sql(f"FROM {relation}").to_arrow_table()
-        return write_rows(rows.connection, relation, out, separator)
+        return table_beside(rows.connection, log, rows.relation, settings.column)

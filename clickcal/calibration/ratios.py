@@ -70,15 +70,15 @@ class Ratios:
         mean_score = self.expected / self.impressions
         return divide(mean_score, high, 0.0), divide(mean_score, low, np.inf)
 
-    def _rate_at(self, ratio: ArrayLike) -> Floats:
+    def _rate_at(self, ratio: float | Floats) -> Floats:
         return np.minimum(self.expected / self.impressions / ratio, 1)
 
-    def p_above(self, ratio: ArrayLike) -> Floats:
+    def p_above(self, ratio: float | Floats) -> Floats:
         """The chance of so few clicks if the true ratio were `ratio`: small where it is really higher."""
         hits, misses = self._counts()
         return np.where(misses > 0, betaincc(hits + 1, misses, self._rate_at(ratio)), 1.0)
 
-    def p_below(self, ratio: ArrayLike) -> Floats:
+    def p_below(self, ratio: float | Floats) -> Floats:
         """The chance of so many clicks if the true ratio were `ratio`: small where it is really lower."""
         hits, misses = self._counts()
         return np.where(hits > 0, betainc(hits, misses + 1, self._rate_at(ratio)), 1.0)

@@ -83,8 +83,8 @@ def gate(
     from clickcal.cli.output import progress
 
     files = _targets({"junit": junit, "html": html, "markdown": markdown}, log, clicks, map_file)
-    rules = _tolerances(tolerance or []) | {"require": require, "strict": strict}
-    for_logs = {"by": by, "map": map_file, "calibrate": calibrate, "negative_rate": negative_rate}
+    rules: dict[str, Any] = _tolerances(tolerance or []) | {"require": require, "strict": strict}
+    for_logs: dict[str, Any] = {"by": by, "map": map_file, "calibrate": calibrate, "negative_rate": negative_rate}
     for_logs |= {"clicks": clicks, "column": column, "cluster": cluster}
     for_service = {"url": url, "window": window, "calibrated": calibrated, "baseline": baseline}
     if not log and url is None and model is None:
@@ -96,7 +96,7 @@ def gate(
         if log:
             from clickcal.api.checks import check
 
-            result: Mapping[str, Any] = check(log, model=model, detail=html is not None, **for_logs, **rules)  # type: ignore[arg-type]
+            result: Mapping[str, Any] = check(log, model=model, detail=html is not None, **for_logs, **rules)
         else:
             result = _ask_service(model or "live", rules, **for_service)
     _deliver(result, files, json)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from clickcal.calibration.ratios import Ratios
@@ -13,7 +14,7 @@ from clickcal.gate.segments import round_up
 _FEWEST_CLICKS = 30
 """Below this many independent expected clicks the chi-squared law does not hold, and a pool cannot fail."""
 _STEADY_CLICKS = 1000
-_GROWTH = 1.1 ** np.arange(1, 300)
+_GROWTH = np.geomspace(1.1, 1e12, 300)
 _ERRORS = np.geomspace(1e-4, 100, 3000)
 
 
@@ -48,7 +49,7 @@ def judge_pool(ratios: Ratios, noise: Floats, tolerance: float, alpha: float) ->
         """The chance of an estimate no larger than this one, with `growth` times the data."""
         return _chi_squared(freedom + square * growth / scale, freedom, true_error**2 * growth / scale)
 
-    def settled(growth: float | Floats) -> Floats:
+    def settled(growth: float | Floats) -> NDArray[np.bool_]:
         if error <= tolerance + SLACK:
             return at_most(RULED_OUT * tolerance, growth) < 0.1
         enough = growth * (ratios.expected / ratios.design).sum() >= _FEWEST_CLICKS

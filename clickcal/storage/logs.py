@@ -18,6 +18,11 @@ from clickcal.times import CLOCK_SKEW, DAY
 MEMORY = "600MB"
 """What DuckDB may hold of a log before it spills to the temporary folder."""
 
+_DATES_AS_NUMBERS = {
+    (40_000, 55_000): "a spreadsheet's day numbers",
+    (20_000_101, 20_991_231): "dates such as 20260301",
+}
+
 Step = Callable[[Connection, str], str]
 """Makes a relation from another. It can be pickled, so that a cluster's workers can take it too."""
 
@@ -139,22 +144,34 @@ def _checked(connection: Connection, part: Part, fields: list[Field]) -> str:
     with reading(part.name):
         if part.format in ("csv", "json"):
             rows = keep(connection, rows)
-        if connection.sql(f"SELECT count(_fault) FROM {rows}").fetchall() == [(0,)]:
-            return f"SELECT * EXCLUDE (_fault) FROM {rows}"
-        for file in part.files if len(part.files) > 1 else ():
-            single = parquet_part(connection, [file])
-            sources = {name.lower(): name for name in single.types}
-            for field in fields:
-                if field.source.lower() not in sources and field.rule.default is None:
-                    raise ClickcalError(f"{file} has no column {field.source!r}, which the other files have.")
-            own = [
-                field._replace(kind=single.types[sources[field.source.lower()]])
-                for field in fields
-                if field.source.lower() in sources
-            ]
-            if fault := first_fault(connection, single, own):
-                raise ClickcalError(fault)
-        raise ClickcalError(first_fault(connection, part, fields))
+        times = "ts" if any(field.name == "ts" for field in fields) else "NULL::TIMESTAMP"
+        query = f"SELECT count(_fault), epoch(min({times})), epoch(max({times})) FROM {rows}"
+        ((faults, first, last),) = connection.sql(query).fetchall()
+        if faults:
+            raise ClickcalError(_locate(connection, part, fields))
+    for (low, high), meaning in _DATES_AS_NUMBERS.items():
+        if first is not None and low <= first and last <= high:
+            raise ClickcalError(
+                f"{part.name}: ts runs from {first:.0f} to {last:.0f}, which looks like {meaning} but would be read"
+                " as seconds in 1970; write it like 2026-03-01T14:30Z."
+            )
+    return f"SELECT * EXCLUDE (_fault) FROM {rows}"
+
+
+def _locate(connection: Connection, part: Part, fields: list[Field]) -> str | None:
+    """The first fault, by its own file and row where several Parquet files were read together."""
+    for file in part.files if len(part.files) > 1 else ():
+        single = parquet_part(connection, [file])
+        kinds = {name.lower(): kind for name, kind in single.types.items()}
+        own = []
+        for field in fields:
+            if field.source.lower() in kinds:
+                own.append(field._replace(kind=kinds[field.source.lower()]))
+            elif field.rule.default is None:
+                return f"{file} has no column {field.source!r}, which the other files have."
+        if fault := first_fault(connection, single, own):
+            return fault
+    return first_fault(connection, part, fields)
 
 
 def keep(connection: Connection, relation: str) -> str:

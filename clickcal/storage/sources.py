@@ -17,6 +17,7 @@ import duckdb
 
 from clickcal.errors import ClickcalError, LimitError
 from clickcal.storage.sql import Connection, literal, quote
+from clickcal.storage.tidying import TidyCopy
 
 MAX_COLUMNS = 5000
 _MAX_LINE = 2**21
@@ -38,6 +39,8 @@ class Part(NamedTuple):
     format: str
     files: tuple[Path, ...] = ()
     separator: str = ","
+    copy: TidyCopy | None = None
+    """Where `sql` reads a copy of the file, it works for as long as the part is kept."""
 
 
 def files_of(source: Any) -> list[Path] | None:
@@ -158,8 +161,13 @@ def _text_options(path: Path) -> str:
     return f"{_path_sql(path)}, compression = '{'gzip' if _gzipped(path) else 'none'}', hive_types_autocast = false"
 
 
+def is_pandas(source: Any) -> bool:
+    """Told without the half second that importing pandas takes."""
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
 def _frame(connection: Connection, frame: Any, name: str) -> Part:
-    if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+    if is_pandas(frame):
         _check_names(name, list(frame.columns))
     else:
         import pyarrow as pa
@@ -223,8 +231,16 @@ def _csv(connection: Connection, path: Path, name: str, headings: Collection[str
 
     skip, separator, cells = max(readings, key=likeness)
     _check_names(name, cells)
-    sql = csv_sql(path, [cell or f"_{position}" for position, cell in enumerate(cells, 1)], separator, skip=skip)
-    return Part(name, sql, _describe(connection, name, sql), "csv", (path,), separator)
+    names = [cell or f"_{position}" for position, cell in enumerate(cells, 1)]
+    sql, copy = csv_sql(path, names, separator, skip=skip), None
+    with reading(name):
+        try:
+            connection.sql(f"SELECT count(*) FROM {sql}").fetchall()
+        except duckdb.InvalidInputException:
+            with _open(path, "rt", encoding="utf-8-sig") as file:
+                copy = TidyCopy(islice(file, skip, None), name, separator, len(names))
+            sql = csv_sql(copy.path, names, separator)
+    return Part(name, sql, _describe(connection, name, sql), "csv", (path,), separator, copy)
 
 
 def _json(connection: Connection, path: Path, name: str) -> Part:

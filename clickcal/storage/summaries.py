@@ -17,6 +17,7 @@ from clickcal.storage.sql import (
     column_names,
     literal,
     loss_sql,
+    quote,
     segment_sql,
 )
 from clickcal.storage.users import clustering_of, design_effects
@@ -36,12 +37,9 @@ def summarise(connection: Connection, relation: Relation, dimensions: Sequence[s
     Without `detail`, which a verdict does not need, the values of a dimension get no bins of their own.
     """
     present = column_names(connection, relation)
-    chance = "(score * exposure)" if "exposure" in present else "score"
-    terms = IMPRESSION_SUMS | {name: f"if(clicked::BOOLEAN, {term}, 0)" for name, term in CLICK_SUMS.items()}
-    terms = {name: term.replace("score", chance) for name, term in terms.items()}
-    binned = {name: terms[name] for name in ("impressions", "predicted", "clicks")}
-    if "exposure" in present:
-        terms |= {"expected": terms["predicted"], "predicted": IMPRESSION_SUMS["predicted"]}
+    terms = _terms(connection, relation, "exposure" in present)
+    binned = {"impressions": terms["impressions"], "predicted": terms.get("expected", terms["predicted"])}
+    binned["clicks"] = terms["clicks"]
 
     def fetch(query: str) -> dict[str, Any]:
         return connection.sql(f"{query} ORDER BY 1, 2").fetchnumpy()
@@ -55,17 +53,17 @@ def summarise(connection: Connection, relation: Relation, dimensions: Sequence[s
     segments = [OVERALL, *(Segment(BAND, BAND_NAMES[index]) for index in bands)]
     sums: list[dict[str, Floats]] = [{name: np.r_[fine[name].sum(), np.bincount(band, fine[name])] for name in terms}]
     segment_bins = {segment: bins.take(band == place) for place, segment in enumerate(segments[1:])}
-    digits = _DIGITS - (fine["all_rows"].sum() > _MANY_ROWS)
+    digits = _DIGITS if fine["all_rows"].sum() <= _MANY_ROWS else _DIGITS - 1
     for dimension in dimensions:
-        value = segment_sql(dimension)
-        sums.append(found := fetch(add_up(relation, terms, {"label": value})))
+        sums.append(found := fetch(_by_segment(relation, dimension, terms)))
         segments += [Segment(dimension, label) for label in found["label"]]
         if detail:
-            largest = np.sort(found["label"][np.argsort(-found["impressions"], kind="stable")[:DETAILED_SEGMENTS]])
-            among = f"{value} IN (SELECT unnest([{', '.join(map(literal, largest))}]))"
-            by = {"label": value, "bin": bin_sql(digits=int(digits))}
-            cells = add_up(relation, binned, by, among if len(largest) < len(found["label"]) else "true")
-            segment_bins |= _bins_by_segment(connection, cells, dimension, int(digits))
+            among = "true"
+            if len(found["label"]) > DETAILED_SEGMENTS:
+                largest = found["label"][np.argsort(-found["impressions"], kind="stable")[:DETAILED_SEGMENTS]]
+                among = f"{segment_sql(dimension)} IN (SELECT unnest([{', '.join(map(literal, largest))}]))"
+            cells = _by_segment(relation, dimension, binned, {"_bin": bin_sql(digits=digits)}, among)
+            segment_bins |= _bins_by_segment(connection, cells, dimension, digits)
 
     return Summary(
         segments,
@@ -77,9 +75,33 @@ def summarise(connection: Connection, relation: Relation, dimensions: Sequence[s
     )
 
 
+def _terms(connection: Connection, relation: Relation, exposed: bool) -> dict[str, str]:
+    """Every sum as a term over all rows."""
+    terms = IMPRESSION_SUMS | {name: f"if(clicked::BOOLEAN, {term}, 0)" for name, term in CLICK_SUMS.items()}
+    if exposed:
+        terms = {name: term.replace("score", "(score * exposure)") for name, term in terms.items()}
+        terms |= {"expected": terms["predicted"], "predicted": IMPRESSION_SUMS["predicted"]}
+    # Without weights four of the sums equal others, and DuckDB computes them once if they are also spelled alike.
+    if connection.sql(add_up(relation, {"weighted": "1"}, where="weight != 1")).fetchall() == [(0,)]:
+        terms = {name: term.replace("weight * ", "").replace("weight", "1") for name, term in terms.items()}
+    return terms
+
+
+def _by_segment(
+    relation: Relation, dimension: str, terms: dict[str, str], by: dict[str, str] | None = None, where: str = "true"
+) -> str:
+    """The sums under each segment's `label`, which is spelled once for each group and not for each row."""
+    by = by or {}
+    parts = dimension.split("+")
+    keys = {f"_{place}": segment_sql(part) if part == BAND else quote(part) for place, part in enumerate(parts)}
+    label = segment_sql("+".join(keys))
+    sums = ", ".join([*by, *(f"sum({name}) AS {name}" for name in terms)])
+    return f"SELECT {label} AS label, {sums} FROM ({add_up(relation, terms, keys | by, where)}) GROUP BY ALL"
+
+
 def _bins_by_segment(connection: Connection, cells: str, dimension: str, digits: int) -> dict[Segment, Bins]:
     found = connection.sql(
-        f"SELECT label, list(bin), list(impressions), list(predicted), list(clicks) FROM ({cells}) GROUP BY label"
+        f"SELECT label, list(_bin), list(impressions), list(predicted), list(clicks) FROM ({cells}) GROUP BY label"
     ).fetchnumpy()
     return {
         Segment(dimension, label): Bins.of(index, impressions, predicted, clicks, digits)

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import numpy as np
@@ -17,6 +17,9 @@ from clickcal.storage.logs import scratch_database
 from clickcal.storage.sources import Part, files_of, json_sql, named_format, open_parts, reading
 from clickcal.storage.sql import Connection, literal, quote
 from clickcal.storage.validation import fields_of, headings, renaming
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 CALIBRATED = "calibrated"
 
@@ -66,25 +69,36 @@ def write_calibrated(
     source: Any, out: str | os.PathLike[str], calibrated: ArrayLike, column: Mapping[str, str] | None = None
 ) -> int:
     """Write a log as its owner has it, with one calibrated score for each row, in the order of the rows."""
+    import pyarrow as pa
+
     with scratch_database() as connection:
-        import pyarrow as pa
-
         connection.register("scores", pa.table({"score": pa.array(np.asarray(calibrated, float), from_pandas=True)}))
-        rows, separator = beside(connection, source, "scores", column, check_log_target(out, source))
-        return write_rows(connection, rows, out, separator)
+        return write_beside(connection, source, "scores", out, column)
 
 
-def beside(
-    connection: Connection, source: Any, scores: str, column: Mapping[str, str] | None, kind: str = "parquet"
-) -> tuple[str, str]:
-    """The source's own columns and rows, and then `score` from the relation `scores`; and the source's separator."""
-    column = renaming(column)
-    parts = [part for part in open_parts(connection, source, {*RULES, *column.values()}) if part.types]
-    own = " UNION ALL BY NAME ".join(_own_columns(connection, part, column, kind) for part in parts)
-    calibrated = f"SELECT score AS {CALIBRATED} FROM {scores}"
-    return f"(FROM ({own}) POSITIONAL JOIN ({calibrated}))" if parts else f"({calibrated})", (
-        parts[0].separator if parts else ","
-    )
+def write_beside(
+    connection: Connection, source: Any, scores: str, out: str | os.PathLike[str], column: Mapping[str, str] | None
+) -> int:
+    """Write the source's own columns and rows, and beside them `score` from the relation `scores`."""
+    parts = _parts(connection, source, column)
+    rows = _beside(connection, parts, scores, column, check_log_target(out, source))
+    return write_rows(connection, rows, out, parts[0].separator if parts else ",")
+
+
+def table_beside(connection: Connection, source: Any, scores: str, column: Mapping[str, str] | None) -> "pa.Table":
+    """What `write_beside` would write to Parquet."""
+    parts = _parts(connection, source, column)
+    return connection.sql(f"FROM {_beside(connection, parts, scores, column, 'parquet')}").to_arrow_table()
+
+
+def _parts(connection: Connection, source: Any, column: Mapping[str, str] | None) -> list[Part]:
+    return [part for part in open_parts(connection, source, {*RULES, *renaming(column).values()}) if part.types]
+
+
+def _beside(connection: Connection, parts: list[Part], scores: str, column: Mapping[str, str] | None, kind: str) -> str:
+    own = " UNION ALL BY NAME ".join(_own_columns(connection, part, renaming(column), kind) for part in parts)
+    calibrated = f"(SELECT score AS {CALIBRATED} FROM {scores})"
+    return f"(FROM ({own}) POSITIONAL JOIN {calibrated})" if parts else calibrated
 
 
 def _own_columns(connection: Connection, part: Part, column: Mapping[str, str], kind: str) -> str:
