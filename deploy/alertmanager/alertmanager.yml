@@ -1,0 +1,30 @@
+# Written by `clickcal deploy`, which overwrites any change.
+route:
+  receiver: warnings
+  group_by:
+  - alertname
+  - model
+  group_wait: 10s
+  group_interval: 5m
+  repeat_interval: 24h
+  routes:
+  - matchers:
+    - severity="critical"
+    receiver: pager
+    repeat_interval: 4h
+inhibit_rules:
+- source_matchers:
+  - severity="critical"
+  target_matchers:
+  - severity="warning"
+  equal:
+  - alertname
+  - instance
+  - model
+  - dimension
+  - value
+receivers:
+- name: warnings
+  webhook_configs: []
+- name: pager
+  webhook_configs: []
