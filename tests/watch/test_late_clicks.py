@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+
+from clickcal.api.live import live_gate, live_report
+from clickcal.gate.rules import Rules
+from clickcal.jobs.run import progress, refit_now, run_jobs
+from clickcal.replay.simulated import clicks_of
+from clickcal.times import DAY, HOUR, MINUTE
+
+
+def entry(report, value):
+    return next(each for each in report["segments"] if each["value"] == value)
+
+
+def test_slow_clicks_are_told_from_a_bad_model(world):
+    rows = world.rows(18)
+    video = rows["format"] == "video"
+    rows.loc[video, "delay"] *= 45
+    world.play(rows, hours=[0, 2], step=2)
+    assert progress(world.store, "default")["warming_up"]
+    assert "warming up" in refit_now(world.store, "default")["reason"]
+    assert live_gate(world.store, "default", window=DAY, scores="raw", rules=Rules())["verdict"] == "inconclusive"
+
+    world.play(rows, hours=range(4, 18, 2), step=2)
+    assert world.alerts() == []
+    assert world.served_ratio(rows[video]) == pytest.approx(1, abs=0.025)
+    for result in (
+        live_report(world.store, "default", 6 * HOUR),
+        live_gate(world.store, "default", window=6 * HOUR, scores="raw", rules=Rules()),
+    ):
+        assert entry(result, "video")["predicted"] / entry(result, "video")["clicks"] > 1.25
+        assert entry(result, "video")["ratio"] == pytest.approx(1, abs=0.06)
+    delay = entry(live_report(world.store, "default"), "video")["delay"]
+    assert delay["median"] == pytest.approx(np.log(2) * 90 * MINUTE, rel=0.1)
+
+
+@pytest.mark.parametrize(("formats", "root"), [(["video"], "video"), (["video", "image", "native"], "all")])
+def test_lost_clicks_raise_a_stall_and_teach_the_map_nothing(world, formats, root):
+    rows = world.rows(12)
+    lost = (rows["hour"] + rows["delay"] / HOUR).between(4.3, 8.3) & rows["format"].isin(formats)
+    for hour in range(12):
+        world.play(rows, clicks_of(rows[~lost]), hours=[hour])
+        assert world.served_ratio(rows[rows["format"] == "video"]) == pytest.approx(1, abs=0.03)
+        if hour == 7:
+            assert world.alerts(firing=True) == [("ClickFeedStalled", None, root)]
+    assert set(world.alerts()) == {("ClickFeedStalled", None, root)}
+    assert world.alerts(firing=True) == []
+    report = live_report(world.store, "default")
+    assert report["overall"]["impressions"] == len(rows)
+    assert [entry(report, value)["ratio"] for value in ("video", "NO")] == pytest.approx([1, 1], abs=0.06)
+
+    world.click(clicks_of(rows[lost]))
+    run_jobs(world.store)
+    assert live_report(world.store, "default")["left_out"] == []
+
+
+def test_scores_that_jump_tenfold_are_drift_and_not_a_stall(world):
+    rows = world.rows(8)
+    rows["truth"] = rows["score"] = rows["truth"] / 10
+    rows["clicked"] = np.random.default_rng(1).random(len(rows)) < rows["truth"]
+    rows.loc[rows["hour"] > 4, "score"] *= 10
+    world.play(rows, step=2)
+    assert {(name, value) for name, _, value in world.alerts()} == {("CalibrationDrift", "all")}
+
+
+def test_clicks_loaded_once_an_hour_cause_no_alert(world):
+    rows = world.rows(7)
+    clicks = clicks_of(rows)
+    for half in range(14):
+        world.show(rows[rows["hour"] // 0.5 == half])
+        if half % 2 == 0:
+            world.click(clicks[(clicks["ts"] - world.start) // HOUR == half // 2 - 1])
+        run_jobs(world.store)
+    assert world.alerts() == []
+    assert world.served_ratio(rows) == pytest.approx(1, abs=0.02)
+
+
+def test_a_week_of_impressions_sent_before_its_clicks_teaches_nothing_false(world):
+    rows = world.rows(7 * 24, per_hour=300)
+    world.show(rows)
+    run_jobs(world.store)
+    assert world.alerts() == [("ClickFeedStalled", None, "all")]
+    assert world.store.current_map("default").version == 0
+    clicks = clicks_of(rows).sort_values("ts")
+    for part in np.array_split(np.arange(len(clicks)), 4):
+        world.click(clicks.iloc[part])
+        run_jobs(world.store)
+        assert world.served_ratio(rows) == pytest.approx(1, abs=0.05)
+    assert world.alerts() == [("ClickFeedStalled", None, "all")]
+    assert world.alerts(firing=True) == []
+    assert live_report(world.store, "default", 8 * DAY)["overall"]["clicks"] == rows["clicked"].sum()
+
+
+def test_an_excluded_time_counts_in_no_ratio_and_no_fit(world):
+    rows = world.rows(8)
+    halved = rows["hour"].between(4, 7) & (rows.index % 2 == 0)
+    world.play(rows, clicks_of(rows[~halved]), step=8)
+    assert live_report(world.store, "default")["overall"]["ratio"] > 1.15
+    world.store.registry.add_exclusion("default", world.start + 4 * HOUR, world.start + 7 * HOUR)
+    assert live_report(world.store, "default")["overall"]["ratio"] == pytest.approx(1, abs=0.03)
+    assert refit_now(world.store, "default")["published"]
+    assert world.served_ratio(rows) == pytest.approx(1, abs=0.03)
+
+
+def test_one_row_without_its_label_does_not_hold_up_labelled_traffic(world):
+    rows = world.rows(3)
+    world.show(rows[:-1], "clicked")
+    world.show(rows[-1:])
+    run_jobs(world.store)
+    assert progress(world.store, "default")["refits"] == 1
+    assert world.alerts() == []
