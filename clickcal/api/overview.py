@@ -1,5 +1,6 @@
 """A live model at a glance: each segment's raw and calibrated ratio side by side, worst first, and its map."""
 
+import math
 import re
 from collections import Counter
 from typing import Any, NamedTuple
@@ -14,14 +15,17 @@ from clickcal.gate.wording import severity
 from clickcal.jobs.run import progress
 from clickcal.jobs.view import open_view, remembered
 from clickcal.jobs.windows import Window
+from clickcal.storage.registry import Alert
 from clickcal.storage.store import Store
-from clickcal.times import format_duration, iso
+from clickcal.times import HOUR, format_duration, iso
 
 Document = dict[str, Any]
 
 _FIELDS = ("impressions", "clicks", "ratio", "low", "high", "verdict", "tolerance", "clicks_needed")
 _CURVE_SCORES = np.geomspace(1e-5, 0.95, 150)
 _NO_SUCH_VALUE = "\x00"
+_TIME_TO_NOTICE = 2 * HOUR
+"""Roughly how long a drift has gone on when its alert is raised."""
 
 
 class _Judged(NamedTuple):
@@ -34,7 +38,7 @@ class _Judged(NamedTuple):
 def overview(
     store: Store,
     model: str,
-    window: float,
+    window: float | None = None,
     *,
     dimension: str | None = None,
     value: str | None = None,
@@ -47,9 +51,11 @@ def overview(
     The verdicts are the gate's, but come from the rollup, leave out the baseline and are not recorded as a decision.
     """
     registry = store.registry
-    version = window, store.batch, tuple(registry.exclusions(model)), progress(store, model)["jobs_done_through"]
-    about, results, rows = remembered(store, ("overview", model), version, lambda: _judge(store, model, window))
-    alerts = [describe_alert(store, alert) for alert in registry.alerts(firing=True) if alert.model in (model, None)]
+    firing = [alert for alert in registry.alerts(firing=True) if alert.model in (model, None)]
+    length, history = (window, window) if window else _telling_windows(store, model, firing)
+    version = length, store.batch, tuple(registry.exclusions(model)), progress(store, model)["jobs_done_through"]
+    about, results, rows = remembered(store, ("overview", model), version, lambda: _judge(store, model, length))
+    alerts = [describe_alert(store, alert) for alert in firing]
     alerts.sort(key=lambda alert: (alert["severity"] != "critical", alert["scores"] == "raw", alert["id"]))
     # A cause comes before the segments that it drags along, and the alerts name the causes.
     causes = [Segment(alert["dimension"], alert["value"]) for alert in alerts]
@@ -63,6 +69,7 @@ def overview(
     ]
     state = describe_state(results, alerts, about, retired=registry.retired(model))
     return about | {
+        "history": format_duration(history),
         "state": state._asdict(),
         "traffic": (registry.state("traffic") or {}).get("note"),
         "alerts": alerts,
@@ -74,6 +81,22 @@ def overview(
         "matches": len(matches),
         "segments": [rows[each] for each in matches[offset : offset + limit]],
     }
+
+
+def _telling_windows(store: Store, model: str, firing: list[Alert]) -> tuple[float, float]:
+    """The windows that show best what is firing: one for the ratios, and one for a chart over time.
+
+    A day's ratios would dilute a drift of the served scores that is an hour old, and a day's chart would miss the
+    start of a drift that is older.
+    """
+    usual, span = store.settings.window, store.spans().get(model)
+    ages = [(span.present - alert.started, alert.scores) for alert in firing if alert.scores and span]
+    served = max((age for age, scores in ages if scores == "calibrated"), default=usual)
+    oldest = max((age for age, _ in ages), default=0)
+    return (
+        min(usual, math.ceil(served / HOUR) * HOUR + _TIME_TO_NOTICE),
+        max(usual, min(2 * usual, math.ceil(oldest / HOUR) * HOUR + 3 * _TIME_TO_NOTICE)),
+    )
 
 
 def _judge(store: Store, model: str, window: float) -> _Judged:
@@ -92,9 +115,11 @@ def _judge(store: Store, model: str, window: float) -> _Judged:
             entries.setdefault(Segment(entry["dimension"], entry["value"]), {})[scores] = own
 
     def badness(segment: Segment) -> tuple[bool, bool, float]:
+        """Those that do not fail go by their clicks beyond the band, or a few clicks' noise would top the list."""
         own = entries[segment]
         failing = {scores for scores, entry in own.items() if entry["verdict"] == "fail"}
-        return "calibrated" in failing, "raw" in failing, max(map(severity, own.values()))
+        worst = max(map(severity if failing else _clicks_beyond_band, own.values()))
+        return "calibrated" in failing, "raw" in failing, worst
 
     rows = {
         segment: segment._asdict()
@@ -103,6 +128,10 @@ def _judge(store: Store, model: str, window: float) -> _Judged:
         for segment in sorted(entries, key=badness, reverse=True)
     }
     return _Judged(about, results, rows)
+
+
+def _clicks_beyond_band(entry: Document) -> float:
+    return abs(entry["expected"] - entry["clicks"]) - entry["tolerance"] * entry["clicks"]
 
 
 def map_curve(store: Store, model: str, segment: Segment) -> Document:

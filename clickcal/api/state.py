@@ -37,7 +37,7 @@ def describe_state(
             "fail": f"Served scores raise no alert now, but were off within the last {window}.",
             "inconclusive": f"Served scores raise no alert, but cannot be called calibrated {evidence}.",
         }
-        return State("warning", f"Raw scores are {_errors(alerts)}.", outcome[served.verdict])
+        return State("warning", f"Raw scores drifted {_errors(alerts)}.", outcome[served.verdict])
     if served.verdict == "fail":
         return State("warning", f"In the last {window}, {_failure(served)}.", "No alert is firing now.")
     if served.verdict == "pass":
@@ -50,7 +50,7 @@ def _alarm(alerts: Sequence[Fields]) -> State:
     first = alerts[0]
     level, alike = first["severity"], [alert for alert in alerts if alert["name"] == first["name"]]
     if first["name"] == "CalibrationDrift":
-        return State(level, f"Served scores are {_errors(alike)}.", "Auctions are mispriced until the map catches up.")
+        return State(level, f"Served scores drifted {_errors(alike)}.", "The alert ends once refits have repaired them.")
     if first["name"] == "ClickFeedStalled":
         places = _listed([_place(alert) for alert in alike])
         return State(level, f"Clicks have stopped arriving {places}.", "The gap is left out of ratios and fits.")

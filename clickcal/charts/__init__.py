@@ -3,7 +3,7 @@
 Every chart has a `kind` and a `title`. A number that does not exist is None.
 
     forest       tolerance, series: [{name, points: [{label, ratio, low, high, verdict?, tolerance?, note?, href?}]}]
-    reliability  series: [{name, points: [{predicted, realised, low, high}]}]
+    reliability  series: [{name, points: [{predicted, realised, low, high, impressions?}]}]
     lines        x_title, y_title, x_time?, y_format?, band?: [low, high], marks?: [{x, x_end?, label, mild?}],
                  series: [{name, x, y, low?, high?, observed?}]
     bars         y_title, x_title?, y_format?, series: [{name, x, y, low?, high?}]

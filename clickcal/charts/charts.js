@@ -22,9 +22,9 @@ window.Charts = (() => {
     };
   }
 
-  // Ticks at 1, 2 and 5 of each decade, or fewer where the axis spans many.
+  // The more decades the axis spans, the fewer ticks each gets.
   function logAxis(title, low, high, label) {
-    const steps = high / low > 300 ? [1] : high / low > 8 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
+    const steps = high / low > 1000 ? [1] : high / low > 60 ? [1, 3] : high / low > 8 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
     const ticks = [];
     for (let decade = Math.floor(Math.log10(low)); decade <= Math.log10(high); decade++) {
       ticks.push(...steps.map((step) => step * 10 ** decade));
@@ -45,7 +45,10 @@ window.Charts = (() => {
   const rule = (place) => ({ type: "line", layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" }, ...place });
 
   // Realised against predicted rates. Small rates get logarithmic axes, on whose lower edge a rate of 0 sits.
-  function reliability({ series }) {
+  function reliability(chart) {
+    // A band with hardly any clicks, expected or seen, would stretch the axes and say nothing.
+    const telling = (point) => !(Math.max(point.predicted, point.realised) * point.impressions < 2);
+    const series = chart.series.map(({ name, points }) => ({ name, points: points.some(telling) ? points.filter(telling) : points }));
     const rates = series.flatMap((one) => one.points).flatMap((point) => [point.predicted, point.realised]).filter((rate) => rate > 0);
     const [least, most] = rates.length ? [Math.min(...rates), Math.max(...rates)] : [0.001, 0.1];
     const logarithmic = least < 0.05;
@@ -120,7 +123,7 @@ window.Charts = (() => {
     const scale = (logarithmic, format) => ({ tickformat: format, hoverformat: format, ...(logarithmic && { type: "log" }) });
     return {
       traces: [...traces, ...marks.traces],
-      legend: [...keys, ...marks.legend],
+      legend: keys.length + marks.legend.length > 1 ? [...keys, ...marks.legend] : [],
       layout: {
         hovermode: "x unified",
         xaxis: axis(chart.x_title, { showgrid: false, showline: true, linecolor: colour("line"), ...scale(chart.x_log, chart.x_format) }),
@@ -157,7 +160,9 @@ window.Charts = (() => {
   // far from 1. Shape and word tell the verdict as well as colour does.
   function forest({ series, tolerance = 0.05 }) {
     const lines = series.flatMap(({ name, points }) => points.map((point) => ({ name, tolerance, ...point })));
-    const furthest = Math.max(0, ...lines.filter((line) => line.ratio > 0).map((line) => Math.abs(Math.log(line.ratio))));
+    // The wild ratio of a thin segment may not squeeze the band out of sight. It gets an arrow at the edge.
+    const distance = (line) => Math.min(Math.abs(Math.log(line.ratio || 1)), line.verdict === "inconclusive" ? 0.27 : Infinity);
+    const furthest = Math.max(0, ...lines.map(distance));
     const edge = [1.1, 1.25, 1.5, 2].find((ratio) => Math.log(ratio) >= Math.max(furthest / 1.25, 1.5 * tolerance)) ?? 4;
     const place = (ratio) => clamp(50 + (35 * Math.log(ratio ?? Infinity)) / Math.log(edge), 0, 100);
     const fixed = (ratio) => (ratio == null ? "∞" : ratio.toFixed(ratio < 100 ? 2 : 0));

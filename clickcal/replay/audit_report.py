@@ -31,8 +31,8 @@ def charts(result: Json) -> list[Json]:
     series = {"name": "difference", "x": [_CALIBRATIONS.get(name, name) for name in rivals]}
     differences = {
         "kind": "bars",
-        "title": f"Log loss against {chosen}, with 95% intervals; below zero is better",
-        "y_title": "Difference in log loss",
+        "title": f"Log loss against {chosen}; below zero is better",
+        "y_title": "Difference, with 95% interval",
         "y_format": "+.4f",
         "series": [series | {axis: [own[key] for own in rivals.values()] for axis, key in axes.items()}],
     }

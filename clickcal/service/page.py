@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,8 @@ from clickcal.calibration.segments import Segment, dimension_name
 from clickcal.errors import NotFoundError
 from clickcal.service.access import tokens_of
 from clickcal.service.answers import Json
-from clickcal.service.depends import QUEUED, Limit, Model, TheStore, Window
+from clickcal.service.depends import QUEUED, Limit, Model, TheStore
+from clickcal.times import parse_duration
 
 router = APIRouter()
 
@@ -46,7 +48,7 @@ _templates = Environment(loader=FileSystemLoader(_STATIC), autoescape=True)
 def model_overview(
     store: TheStore,
     model: Model,
-    window: Window,
+    window: Annotated[str | None, Query(description="By default the usual one, or less during a drift.")] = None,
     dimension: str | None = None,
     value: str | None = None,
     search: str = "",
@@ -55,8 +57,9 @@ def model_overview(
 ) -> Json:
     """The state in a sentence, the firing alerts, and a page of segments: raw beside calibrated, worst first."""
     dimension = dimension_name(dimension) if dimension else None
+    seconds = parse_duration(window) if window else None
     return Json(
-        overview(store, model, window, dimension=dimension, value=value, search=search, offset=offset, limit=limit)
+        overview(store, model, seconds, dimension=dimension, value=value, search=search, offset=offset, limit=limit)
     )
 
 
@@ -70,7 +73,14 @@ def curve(store: TheStore, model: Model, dimension: str = "overall", value: str 
 def index(store: TheStore) -> Response:
     """It holds no data, so it needs no token; it only says whether the API does."""
     modules = [name for name, path in _FILES.items() if path.parent == _STATIC and path.suffix == ".js"]
-    return _html("index.html", library=_LIBRARY, modules=modules, locked=bool(tokens_of(store.settings)))
+    locked = bool(tokens_of(store.settings))
+    return _html("index.html", library=_LIBRARY, modules=modules, unwanted_styles=_unwanted_styles(), locked=locked)
+
+
+@cache
+def _unwanted_styles() -> list[str]:
+    """Plotly inlines a style sheet for geographic maps, which the policy forbids, unless its id is taken already."""
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', charts.library_path().read_text(encoding="utf-8"))
 
 
 @router.get("/runbooks/{name}", include_in_schema=False)

@@ -1,6 +1,6 @@
 // A list of alerts, each with its runbook.
 import { badge, h } from "./dom.js";
-import { between, segmentName, time } from "./format.js";
+import { between, segmentName, time, withShortTimes } from "./format.js";
 import { segmentLink } from "./ratios.js";
 
 function alertItem(alert, present) {
@@ -19,7 +19,7 @@ function alertItem(alert, present) {
 
 // The summary without the segment's name, which the line above it gives, and with short times.
 function readable(alert) {
-  const text = alert.summary.replace(`${segmentName(alert)}: `, "").replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, time);
+  const text = withShortTimes(alert.summary.replace(`${segmentName(alert)}: `, ""));
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 

@@ -2,31 +2,31 @@
 import { here, link, setParams } from "./address.js";
 import { get, post } from "./api.js";
 import { ask } from "./dialog.js";
-import { button, card, choices, field, h, hint } from "./dom.js";
+import { button, choices, field, h, hint } from "./dom.js";
 import { reportView, whenChanged, workbenchHeader } from "./workbench.js";
 
 const times = (value) => `× ${Number(value).toFixed(2)}`;
 const CONTROLS = {
   skew: { type: "range", min: 0.25, max: 2.25, step: 0.01, shown: times },
   multiplier: { label: "Bid multiplier", type: "range", min: 0.1, max: 3, step: 0.05, shown: times },
-  exploration: { label: "Exploration budget", type: "range", min: 0, max: 0.2, step: 0.005, shown: (value) => `${+(100 * value).toFixed(1)}%` },
+  exploration: { label: "Exploration", type: "range", min: 0, max: 0.2, step: 0.005, shown: (value) => `${+(100 * value).toFixed(1)}%` },
   budget: { label: "Budget per advertiser", type: "number", min: 0, step: "any", placeholder: "none" },
   pacing: { label: "Pace the budget", type: "checkbox" },
   seed: { label: "Seed", type: "number", min: 0, step: 1 },
 };
 const MARKETS = {
   "skew": {
-    name: "A skewed segment", skewOf: "Skew of video ads",
+    name: "Skewed ads", skewOf: "Video skew",
     about: "The model is right overall, but skewed on video ads and the other way on image ads.",
     defaults: { skew: 1.24, multiplier: 1, budget: "", pacing: false, seed: 0 },
   },
   "pacing": {
-    name: "Budgets and pacing",
+    name: "Pacing policies",
     about: "Four bidding policies. Change the multiplier or the pacing to add your own, named custom.",
     defaults: { multiplier: 1, budget: 60, pacing: false, seed: 0 },
   },
   "cold-start": {
-    name: "A new advertiser", skewOf: "Skew of the new advertiser",
+    name: "Cold start", skewOf: "Newcomer's skew",
     about: "The model under-predicts a new advertiser, and the map learns only from the ads that win.",
     defaults: { skew: 0.4, exploration: 0.03, seed: 0 },
   },
@@ -68,7 +68,8 @@ export function auction() {
   return {
     element: [
       workbenchHeader(),
-      card(null, controls, h("div", { className: "toolbar" }, hint(market.about), h("span", { className: "actions" }, button("Save as a record…", save)))),
+      h("section", { className: "card sticky" }, controls,
+        h("div", { className: "toolbar" }, hint(market.about), h("span", { className: "actions" }, button("Save as a record…", save)))),
       report.element,
     ],
     update() {

@@ -11,8 +11,11 @@ export const version = (number) => (number ? `v${number}` : "no map");
 export function time(iso) {
   if (!iso) return "–";
   const date = new Date(iso);
+  if (Number.isNaN(date.getTime())) return iso;
   return `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]} ${date.toISOString().slice(11, 16)}`;
 }
+
+export const withShortTimes = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, time);
 
 export function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 1.5 * size) ?? [1, "s"];

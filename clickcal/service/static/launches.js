@@ -1,14 +1,14 @@
 // Models, the chosen model's map versions, and the decisions about it with their evidence.
 import * as actions from "./actions.js";
 import { link, setParams } from "./address.js";
+import { decisionLine, outcomeBadge } from "./aftermath.js";
 import { get, modelPath } from "./api.js";
 import { badge, button, card, chartSlot, fill, h, hint, table } from "./dom.js";
-import { count, counted, segmentName, time, version } from "./format.js";
+import { count, counted, segmentName, time, version, withShortTimes } from "./format.js";
 import { segmentLink } from "./ratios.js";
 
 const STEP = 8;
 const EVIDENCE = 8;
-const OUTCOMES = { pass: "ok", promoted: "ok", fail: "critical", refused: "critical", forced: "warning", held: "warning" };
 
 function modelsTable({ models, live }, window) {
   const row = (state) => [
@@ -27,12 +27,17 @@ function modelsTable({ models, live }, window) {
 const more = (name, shown, fetched) =>
   fetched.length > shown && button(`Show more ${name}`, () => setParams({ [name]: shown * 4 }), { className: "link" });
 
+function reasonText(reason) {
+  const [first, ...rest] = withShortTimes(reason).split(/(?<=\.) /);
+  return h("div", { className: "wide" }, first, h("div", { className: "hint" }, rest.join(" ")));
+}
+
 function mapsList({ model, maps, held, version: current }, shown) {
   const back = (to, text = "Roll back…") => button(text, () => actions.rollBack(model, to), { ariaLabel: `Roll back to ${version(to)}` });
   const row = (map) => [
     map.version ? h("strong", {}, version(map.version)) : h("span", { className: "hint" }, "refused"),
     h("span", { className: "nowrap" }, time(map.at ?? map.created)),
-    h("span", { className: "wide" }, map.reason),
+    reasonText(map.reason),
     map.version === current ? badge("ok", "serving") : map.version ? back(map.version) : "",
   ];
   return [
@@ -61,13 +66,9 @@ function evidenceOf({ evidence, settings, model }) {
 }
 
 function decisionItem(decision, opened) {
-  const { id, action, outcome, model, settings, reason, created } = decision;
-  const subject = `${action[0].toUpperCase()}${action.slice(1)}: ${model}${settings.scores ? `, ${settings.scores} scores` : ""}`;
+  const { id } = decision;
   return h("details", { open: opened.has(id), ontoggle: ({ target }) => (target.open ? opened.add(id) : opened.delete(id)) },
-    h("summary", {},
-      badge(OUTCOMES[outcome] ?? "unknown", outcome),
-      h("div", {}, h("strong", {}, subject), h("span", { className: "hint" }, ` · ${time(created)}`), h("div", { className: "hint" }, reason))),
-    evidenceOf(decision));
+    h("summary", {}, outcomeBadge(decision.outcome), decisionLine(decision)), evidenceOf(decision));
 }
 
 export function launches() {
@@ -80,8 +81,8 @@ export function launches() {
       const [history, log] = await Promise.all([
         get(modelPath(params.model, "maps"), { limit: versions + 1 }), get("/decisions", { limit: listed + 1 }),
       ]);
-      fill(models, modelsTable(service, params.window));
-      fill(mapsHeading, `Maps of ${params.model}`);
+      fill(models, modelsTable(service, params.window || service.window));
+      fill(mapsHeading, `Map versions: ${params.model}`);
       fill(maps, mapsList(history, versions));
       fill(decisions, log.decisions.slice(0, listed).map((decision) => decisionItem(decision, opened)),
         !log.decisions.length && hint("Nothing has been gated, promoted or rolled back yet."), more("decisions", listed, log.decisions));

@@ -24,7 +24,7 @@ const VIEWS = new Map([
   ["workbench/auction", [auction, "workbench"]],
   ["workbench/records", [records, "workbench"]],
 ]);
-const WINDOWS = ["1h", "6h", "24h", "3d", "7d", "30d"];
+const WINDOWS = ["", "1h", "3h", "6h", "24h", "3d", "7d", "30d"];
 const SHORTEST_REST_MS = 2000;
 // The page rests this many times as long as an update took, so that it never loads a busy service much.
 const REST_FACTOR = 5;
@@ -42,10 +42,10 @@ function drawNavigation() {
     Object.entries(TABS).map(([path, name]) => h("a", { href: link(path), ariaCurrent: path === tab ? "page" : null }, name)));
 }
 
-function drawScope({ models, window: usual }, params) {
+function drawScope({ models }, params) {
   const role = (state) => (state.live ? " (live)" : state.retired ? " (retired)" : "");
   fill(byId("model"), choices(models.map((state) => [state.model, state.model + role(state)]), params.model));
-  fill(byId("window"), choices([...new Set([...WINDOWS, usual, params.window])].map((window) => [window, window]), params.window));
+  fill(byId("window"), choices([...new Set([...WINDOWS, params.window])].map((window) => [window, window || "auto"]), params.window));
 }
 
 // The view to show and what it needs, which depends on the token and on whether there is data yet.
@@ -60,7 +60,7 @@ async function prepare() {
     return [askForToken, { refusedToken: true }];
   }
   const [build, tab] = chosenView();
-  const params = { window: service.window, model: "live", ...here().params };
+  const params = { window: "", model: "live", ...here().params };
   if (tab === "workbench") return [build, { params }];
   if (!service.models.length) return [firstBatch, {}];
   if (params.model === "live") params.model = service.live;

@@ -1,13 +1,14 @@
 // What is wrong, in the order in which someone on call needs it.
 import { link, setParams } from "./address.js";
+import { aftermath } from "./aftermath.js";
 import { alertList } from "./alerts.js";
 import { get, modelPath } from "./api.js";
-import { button, card, chartSlot, columns, fill, h, hint, stats } from "./dom.js";
+import { button, card, chartSlot, fill, h, hint, stats } from "./dom.js";
 import { between, count, counted, fixed, percent, segmentName, time, version } from "./format.js";
 import { pairedForest, segmentHistory, segmentLink, timelineChart } from "./ratios.js";
 
-const WORST = 7;
-const FIRST_ALERTS = 3;
+const WORST = 8;
+const FIRST_ALERTS = 4;
 const LEVELS = { critical: ["!", "Critical"], warning: ["!", "Warning"], unknown: ["?", "No verdict"], ok: ["✓", "Healthy"] };
 
 function banner({ state, traffic }) {
@@ -18,9 +19,9 @@ function banner({ state, traffic }) {
 }
 
 function notices(state, service) {
-  const live = service.live !== state.model && !state.retired;
+  const shadow = !state.live && !state.retired;
   return [
-    live && [`This is a shadow model. The live one is `, h("a", { href: link("overview", { model: service.live }) }, service.live), "."],
+    shadow && ["This is a shadow model. The live one is ", h("a", { href: link("overview", { model: service.live }) }, service.live), "."],
     state.held && [`A rollback holds ${version(state.version)}, so refits are paused. `, h("a", { href: link("launches") }, "Release it")],
     state.refit_error,
     ...Object.entries(service.job_errors).map(([job, error]) => `The ${job} job failed: ${error}`),
@@ -39,7 +40,7 @@ function facts({ overall, window }, state) {
 
 function tally({ verdicts, matches }) {
   const { fail = 0, pass = 0, inconclusive = 0 } = verdicts.calibrated ?? {};
-  return hint(`Calibrated: ${count(fail)} fail, ${count(pass)} pass, ${count(inconclusive)} have too few clicks to be sure. `,
+  return hint(`Calibrated: ${count(fail)} fail, ${count(pass)} pass, ${count(inconclusive)} unsure for lack of clicks. `,
     h("a", { href: link("segments") }, `All ${counted(matches, "segment")}`));
 }
 
@@ -51,25 +52,28 @@ function alertsCard({ alerts, end }, all) {
 }
 
 export function overview() {
-  const [status, alerts, figures, counts, trendHeading] = [h("div", { role: "status" }), h("div"), h("div"), h("div"), h("span")];
+  const status = h("div", { role: "status" }, hint("Loading…"));
+  const [alerts, figures, counts, latest, worstHeading, trendHeading] = ["div", "div", "div", "div", "span", "span"].map((tag) => h(tag));
   const [worst, trend] = [chartSlot(), chartSlot()];
+  const body = h("div", { className: "columns uneven", hidden: true },
+    card(worstHeading, worst.element, counts), h("div", {}, card(trendHeading, trend.element), card(null, figures)));
   return {
-    element: [
-      status, alerts,
-      columns(card("Worst segments", worst.element, counts), h("div", {}, card(trendHeading, trend.element), card(null, figures))),
-    ],
+    element: [status, alerts, body, latest],
     async update({ params, service, state }) {
       const summary = await get(modelPath(params.model, "overview"), { window: params.window, limit: WORST });
       const [first] = summary.segments;
-      const troubled = first && (summary.alerts.length || [first.raw, first.calibrated].some((own) => own?.verdict === "fail"));
-      const focus = troubled ? first : { dimension: "overall", value: "all" };
+      const failing = [first?.raw, first?.calibrated].some((own) => own?.verdict === "fail") && first;
+      const focus = summary.alerts.find((alert) => alert.dimension) ?? (failing || { dimension: "overall", value: "all" });
+      body.hidden = false;
+      fill(worstHeading, `Worst segments, last ${summary.window}`);
       fill(status, banner(summary), notices(state, service));
       fill(alerts, alertsCard(summary, params.alerts));
       fill(figures, facts(summary, state));
       fill(counts, first && tally(summary));
       fill(trendHeading, "CTR over time, ", h("a", { href: segmentLink(focus) }, segmentName(focus)));
       worst.show(first ? pairedForest(summary.segments, service.tolerance) : "There are no segments in this window.");
-      trend.show(summary.overall ? timelineChart(await segmentHistory(params, focus)) : "There is no traffic in this window.");
+      trend.show(summary.overall ? timelineChart(await segmentHistory(summary, focus)) : "There is no traffic in this window.");
+      fill(latest, await aftermath(params.model));
     },
   };
 }

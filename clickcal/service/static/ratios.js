@@ -13,8 +13,8 @@ export function pairedForest(rows, tolerance, { linked = true } = {}) {
   return { kind: "forest", tolerance, series };
 }
 
-// A segment's detail, with the alerts and map versions that its timeline marks.
-export async function segmentHistory({ model, window }, { dimension, value }) {
+// A segment's detail, with the alerts and map versions that its timeline marks, to go with an overview.
+export async function segmentHistory({ model, history: window }, { dimension, value }) {
   const [detail, { alerts }, { maps }] = await Promise.all([
     get(modelPath(model, "segment"), { window, dimension, value }),
     get("/alerts", { model }),
@@ -29,9 +29,13 @@ export function timelineChart({ detail, alerts, maps }) {
   const { timeline } = detail.raw.timeline.length ? detail.raw : detail.calibrated;
   if (!timeline.length) return "No impression in this window has had time to be clicked.";
   const column = (points, key) => points.map((point) => point[key]);
-  const series = (name, points, key) => ({ name, x: column(points, "time"), y: column(points, key) });
-  const [start, end] = [timeline[0].time, detail.end].map((iso) => Date.parse(iso) / 1000);
-  const seconds = (iso) => (iso ? Math.min(end, Date.parse(iso) / 1000) : end);
+  const seconds = (iso) => Math.min(Date.parse(detail.end), Date.parse(iso ?? detail.end)) / 1000;
+  const times = column(timeline, "time").map(seconds);
+  const [start, end] = [times[0], seconds(detail.end)];
+  // A point sums up the step that begins at its time, so it is drawn in the middle of that step.
+  const step = Math.min(end - start, ...times.slice(1).map((time, index) => time - times[index]));
+  const middle = (iso) => (seconds(iso) + Math.min(end, seconds(iso) + step)) / 2;
+  const series = (name, points, key) => ({ name, x: column(points, "time").map(middle), y: column(points, key) });
   const spans = alerts.filter((alert) => seconds(alert.ended) >= start).map((alert) => ({
     x: Math.max(start, seconds(alert.started)), x_end: seconds(alert.ended), mild: alert.scores === "raw",
     label: `${alert.scores === "raw" ? "raw drift" : "alert"}: ${segmentName(alert)}`,

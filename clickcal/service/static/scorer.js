@@ -51,7 +51,7 @@ function scoresPanel(scores, row) {
     ]),
     hint(Object.entries(flags).filter(([name]) => scores.segments[name] === "yes").map(([, text]) => `${text} `),
       scores.identity && "The map found no significant error in this model, so it leaves the scores alone. ",
-      `Trained on ${row.source}, where ${percent(row.click_rate)} of rows are clicked.`),
+      `Trained on ${row.source}, whose CTR is about ${percent(row.click_rate)}.`),
   ];
 }
 
@@ -61,7 +61,7 @@ export function scorer() {
   let row;
   const score = whenChanged(scores, async (features) => fill(scores, scoresPanel(await get("/workbench/score", features), row)));
   return {
-    element: [workbenchHeader(), Object.assign(card(null, scores), { className: "card sticky" }), form],
+    element: [workbenchHeader(), h("section", { className: "card sticky" }, scores), form],
     async update({ params }) {
       if (!row) {
         row = await get("/workbench/row", { index: params.row });

@@ -7,19 +7,15 @@ import { counted, duration, segmentName, version } from "./format.js";
 import { pairedForest, SCORES, segmentHistory, timelineChart } from "./ratios.js";
 
 const RECENT_ALERTS = 5;
-const FEWEST_EXPECTED = 1;
 const KINDS = {
   shared: "has no curve of its own here, and follows the other dimensions",
   platt: "has a Platt curve for this segment",
   isotonic: "has an isotonic curve for this segment",
 };
 
-// A band that expects less than one click would stretch the axes and say nothing.
-const bands = (entry) => entry.reliability.filter((band) => band.predicted * band.impressions >= FEWEST_EXPECTED);
-
 function reliabilityChart(detail) {
-  const series = SCORES.map((name) => ({ name, points: bands(detail[name]) }));
-  return series.some(({ points }) => points.length) ? { kind: "reliability", series } : "There are too few impressions to draw this.";
+  const series = SCORES.map((name) => ({ name, points: detail[name].reliability }));
+  return series.some(({ points }) => points.length) ? { kind: "reliability", series } : "There are no impressions to draw.";
 }
 
 function delayChart({ delay, warming_up }) {
@@ -39,7 +35,7 @@ function delayNote({ delay }) {
 // The map as a factor on the raw score, over the scores that the segment really has.
 function mapChart(curve, detail) {
   if (!curve.version) return "No map has been published, so the raw scores are served.";
-  const seen = bands(detail.raw).map((band) => band.predicted);
+  const seen = detail.raw.reliability.filter((band) => band.clicks).map((band) => band.predicted);
   const shown = (score) => !seen.length || (score > Math.min(...seen) / 1.5 && score < Math.max(...seen) * 1.5);
   const points = curve.scores.map((score, index) => [score, curve.calibrated[index] / score]).filter(([score]) => shown(score));
   const y = points.map(([, factor]) => factor);
@@ -64,25 +60,26 @@ export function segment() {
   const subject = { dimension, value };
   const [ratios, timeline, reliability, delay, map] = Array.from({ length: 5 }, chartSlot);
   const [verdictText, alerts, delayText, mapText] = Array.from({ length: 4 }, () => h("div"));
+  const [ratiosHeading, timelineHeading, reliabilityHeading] = Array.from({ length: 3 }, () => h("span"));
   return {
     element: [
       h("h1", {}, h("a", { href: link("segments") }, "Segments"), " / ", segmentName(subject)),
-      card(null, ratios.element, verdictText),
-      alerts,
-      card("Predicted and realised CTR", timeline.element,
+      card(ratiosHeading, ratios.element, verdictText),
+      card(timelineHeading, timeline.element,
         hint("The realised rate has a 95% interval, and is scaled up for clicks that are still on their way.")),
-      columns(card("Reliability", reliability.element), card("Click delay", delay.element, delayText), card("Current map", map.element, mapText)),
+      alerts,
+      columns(card(reliabilityHeading, reliability.element), card("Click delay", delay.element, delayText), card("Current map", map.element, mapText)),
     ],
     async update({ params, service }) {
-      const [summary, history, curve] = await Promise.all([
-        get(modelPath(params.model, "overview"), { window: params.window, ...subject }),
-        segmentHistory(params, subject),
-        get(modelPath(params.model, "curve"), subject),
-      ]);
+      const summary = await get(modelPath(params.model, "overview"), { window: params.window, ...subject });
+      const [history, curve] = await Promise.all([segmentHistory(summary, subject), get(modelPath(params.model, "curve"), subject)]);
       const { detail } = history;
       const row = dimension === "overall" ? summary.overall : summary.segments[0];
       const unlisted = detail.raw.impressions ? "These values are judged together, by the alerts." : "It has no impressions in this window.";
       ratios.show(row ? pairedForest([row], service.tolerance, { linked: false }) : unlisted);
+      fill(ratiosHeading, `Ratio, last ${summary.window}`);
+      fill(timelineHeading, `Predicted and realised CTR, last ${summary.history}`);
+      fill(reliabilityHeading, `Reliability, last ${summary.history}`);
       fill(verdictText, verdictNote(row));
       fill(alerts, history.alerts.length > 0 && card("Alerts", alertList(history.alerts.slice(0, RECENT_ALERTS), detail.end)));
       fill(delayText, delayNote(detail));

@@ -22,10 +22,11 @@ export function segments() {
     oninput: () => setParams({ search: search.value, page: null }),
   });
   const dimension = h("select", { onchange: () => setParams({ dimension: dimension.value, page: null }) });
+  const heading = h("h1", {}, "Segments");
   const [list, paging] = [chartSlot(), h("div", { className: "actions" })];
   return {
     element: [
-      h("h1", {}, "Segments, worst first"),
+      heading,
       card(null, h("div", { className: "toolbar" }, field("Search", search), field("Dimension", dimension), paging), list.element),
     ],
     async update({ params, service }) {
@@ -36,6 +37,7 @@ export function segments() {
       if (page > 1 && !found.segments.length) return setParams({ page: Math.ceil(found.matches / PAGE) });
       const names = Object.keys(found.dimensions).sort().map((name) => [name, `${name} (${count(found.dimensions[name])})`]);
       fill(dimension, choices([["", "All"], ...names], params.dimension));
+      fill(heading, `Segments in the last ${found.window}, worst first`);
       fill(paging, pager(page, found.matches));
       list.show(found.matches ? pairedForest(found.segments, service.tolerance) : "No segment in this window matches.");
     },

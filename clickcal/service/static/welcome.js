@@ -1,10 +1,10 @@
 // What stands in for a view until there is a token, and until there is data.
 import { refresh } from "./address.js";
 import { token } from "./api.js";
-import { card, field, h, hint } from "./dom.js";
+import { field, h, hint } from "./dom.js";
 
 const command = (text) => h("pre", { tabIndex: 0 }, h("code", {}, text));
-const alone = (...children) => Object.assign(card(null, children), { className: "card prose" });
+const alone = (...children) => h("section", { className: "card prose" }, children);
 
 export function askForToken() {
   const input = h("input", { id: "token", type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" });

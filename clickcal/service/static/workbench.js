@@ -1,6 +1,6 @@
 // What the workbench's three views share.
 import { here, link } from "./address.js";
-import { card, chartSlot, h, table } from "./dom.js";
+import { card, chartSlot, fill, h, table } from "./dom.js";
 
 const TOOLS = { "workbench": "Score a row", "workbench/auction": "Run an auction", "workbench/records": "Saved records" };
 
@@ -10,14 +10,15 @@ export function workbenchHeader() {
     h("h1", {}, "Workbench"), h("nav", { className: "tabs", ariaLabel: "Workbench tools" }, Object.entries(TOOLS).map(tab)));
 }
 
-// An experiment's report: its summary, its charts and then its detail. Charts are updated in place.
+// An experiment's report: its opening words, its charts and then its tables. Charts are updated in place.
 export function reportView() {
-  const [summary, plots, detail] = [h("div"), h("div", { className: "columns" }), h("div")];
+  const [summary, plots, detail] = [h("div"), h("div", { className: "columns plots" }), h("div")];
   const slots = [];
   const section = ({ heading, text = [], table: cells }) => card(heading, text.map((line) => h("p", {}, line)), cells && table(cells));
   function show(sections, charts = []) {
-    summary.replaceChildren(...sections.slice(0, 1).map(section));
-    detail.replaceChildren(...sections.slice(1).map(section));
+    const [{ table: cells, ...opening } = {}, ...rest] = sections;
+    fill(summary, opening.text && section(opening));
+    fill(detail, cells && section({ table: cells }), rest.map(section));
     for (const slot of slots.splice(charts.length)) slot.element.parentElement.remove();
     while (slots.length < charts.length) plots.append(card(null, (slots[slots.length] = chartSlot()).element));
     charts.forEach((chart, index) => slots[index].show(chart));
