@@ -77,7 +77,6 @@ class Settings(BaseSettings):
     retention: Duration = 35 * DAY
     quiet_after: Duration = 30 * MINUTE
     criteo: str | None = None
-    criteo: str | None = None
     token: SecretStr | None = None
     ingest_token: SecretStr | None = None
     read_token: SecretStr | None = None

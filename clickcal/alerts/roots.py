@@ -9,6 +9,8 @@ from clickcal.alerts import drift
 from clickcal.calibration.segments import Floats
 
 _MOST_ROOTS = 8
+_UNEXPLAINED = 0.25
+"""A segment is explained once less than this share of its log ratio is left."""
 
 
 def find_root(
@@ -23,40 +25,39 @@ def find_root(
     firing: Collection[int],
     eligible: Callable[[int], bool],
 ) -> int | None:
-    """The segment to alert on, now that `suspect`'s test has fired; `None` if known drift explains it.
+    """The segment to alert on, now that `suspect`'s test has fired; `None` if other drift explains it.
 
-    Over the period since the suspect's test left zero, `expected` holds each segment's expected clicks, `weights` each
-    click's weight, and each row of `members` the segment that each click has in one dimension (-1 for none).
-    A segment is allowed for by reweighting its clicks until its ratio is 1. Firing segments go first, then whichever
-    has the most evidence, until the suspect either is that segment or has lost its evidence.
+    Over the period in which the suspect gathered its evidence, `expected` holds each segment's expected clicks,
+    `weights` each click's weight, and each row of `members` the segment that each click has in one dimension (-1 for
+    none). A segment is allowed for by scaling its clicks until its ratio is 1; every segment's expectation is then
+    corrected by the mean scale of its own clicks. Firing segments go first, then whichever has the most evidence,
+    until the suspect either is that segment or has lost its evidence.
     """
-    weights = weights.copy()
 
     def totals(values: Floats) -> Floats:
-        return np.bincount(members.ravel() + 1, np.tile(values, len(members)), len(expected) + 1)[1:]
-
-    def strengths() -> Floats:
-        clicks = totals(weights)
-        inflation = np.maximum(totals(weights**2) * plain_clicks / np.maximum(clicks * plain_squares, 1e-12), 1)
-        return drift.strength(expected, clicks, noise * inflation, tolerance, high=high)
+        return np.bincount(members.ravel() + 1, np.tile(values, len(members)), len(expected) + 1)[1:].astype(float)
 
     def allow_for(segment: int) -> None:
         inside = (members == segment).any(axis=0)
         if inside.any():
-            weights[inside] *= expected[segment] / weights[inside].sum()
+            scaled[inside] *= expected[segment] / scaled[inside].sum()
 
-    plain_clicks, plain_squares = totals(weights), totals(weights**2)
-    plain = strengths()
+    clicks, scaled = totals(weights), weights.copy()
+    plain = drift.strength(expected, clicks, noise, tolerance, high=high)
     for segment in sorted((each for each in firing if plain[each] > 0), key=lambda each: -plain[each])[:_MOST_ROOTS]:
         allow_for(segment)
 
     explainer = None
     for _ in range(_MOST_ROOTS):
-        left = np.minimum(strengths(), plain)
-        if left[suspect] <= min(drift.THRESHOLD, plain[suspect] / 2):
+        # One average click is added, so that a segment without clicks is corrected as the whole is.
+        typical = scaled.sum() / weights.sum() if weights.any() else 1
+        scale = (totals(scaled) + typical * noise) / (clicks + noise)
+        left = np.minimum(drift.strength(expected / scale, clicks, noise, tolerance, high=high), plain)
+        log_ratio = np.log((expected[suspect] + noise[suspect]) / (clicks[suspect] + noise[suspect]))
+        mostly_explained = np.log(scale[suspect]) * np.sign(log_ratio) > (1 - _UNEXPLAINED) * abs(log_ratio)
+        if mostly_explained or left[suspect] <= min(drift.THRESHOLD, plain[suspect] / 2):
             return explainer
-        best = int(np.argmax(left))
-        if best == suspect:
+        if (best := int(np.argmax(left))) == suspect:
             break
         allow_for(best)
         if explainer is None and best not in firing and eligible(best):

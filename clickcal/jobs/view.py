@@ -83,7 +83,7 @@ def open_view(store: Store, model: str) -> Iterator[View]:
     with open_traffic(store, model, folded.dimensions, _left_out(store, model, gaps)) as traffic:
         if _awaits_clicks(store, traffic, folded, present):
             through = folded.joined.last_click
-            delays = _delays(store, traffic, present, present if through is None else through)
+            delays = _delays(store, traffic, folded, present)
         else:
             through, delays = present, NO_DELAY
         yield View(store, model, folded, traffic, gaps, present, through, delays)
@@ -109,9 +109,9 @@ def _awaits_clicks(store: Store, traffic: Traffic, folded: Folded, present: floa
     return awaited > _STRAY_SHARE * predicted
 
 
-def _delays(store: Store, traffic: Traffic, present: float, through: float) -> Delays:
-    """Learned anew each hour, and on every new batch until they are known."""
-    window = store.settings.click_window
+def _delays(store: Store, traffic: Traffic, folded: Folded, present: float) -> Delays:
+    """Learned anew each hour, whenever the clicks sent late have doubled, and on every batch until they are known."""
+    window, through = store.settings.click_window, folded.joined.last_click or present
 
     def learn() -> Delays:
         dimensions = tuple(dict.fromkeys([*traffic.dimensions, *columns_of(traffic.dimensions)]))
@@ -119,7 +119,7 @@ def _delays(store: Store, traffic: Traffic, present: float, through: float) -> D
         clicks = traffic.awaited_clicks(start, through, dimensions, most=_DELAY_CLICKS)
         return estimate_delays(clicks.arrived - clicks.ts, through - clicks.ts, clicks.dimensions, window=window)
 
-    version = through // HOUR, tuple(traffic.dimensions), traffic.left_out
+    version = through // HOUR, int(folded.late_clicks).bit_length(), tuple(traffic.dimensions), traffic.left_out
     delays = remembered(store, ("delays", traffic.model), version, learn)
     if not delays.known:
         delays = remembered(store, ("early delays", traffic.model), (version, traffic.batch), learn)

@@ -1,18 +1,15 @@
 """The watch: judge each five minutes of click arrivals, and raise and end the alerts."""
 
-from collections.abc import Callable
-
 import numpy as np
-from numpy.typing import NDArray
 
 from clickcal.alerts import drift, stalls
-from clickcal.alerts.monitor import SCORES, Flow, Monitor
+from clickcal.alerts.monitor import SCORES, Monitor
 from clickcal.alerts.roots import find_root
-from clickcal.calibration.segments import BAND, OVERALL, Floats, Segment
+from clickcal.calibration.segments import BAND, Floats, Segment
 from clickcal.gate.rules import Rules
 from clickcal.jobs import flows, gaps
+from clickcal.jobs.past import Past
 from clickcal.jobs.view import View, save_gaps
-from clickcal.storage.matches import timestamp
 from clickcal.times import DAY, SLOT, iso
 
 DRIFT = "CalibrationDrift"
@@ -76,8 +73,7 @@ class _Stretch:
             self.alert_ids[scores, self.index[segment]] = alert
         rules = Rules.of(view.store.settings)
         self.tolerance = np.array([rules.tolerance_of(segment.dimension) for segment in self.segments])
-        self._past: Flow | None = None
-        self._clicks: dict[int, tuple[Floats, Floats, NDArray[np.intp]]] = {}
+        self._past: Past | None = None
 
     @property
     def now(self) -> float:
@@ -110,7 +106,7 @@ class _Stretch:
         rows, high = self.monitor.rows, test < drift.TESTS // 2
         side = rows["drift"][:, scores, : drift.TESTS // 2] if high else rows["drift"][:, scores, drift.TESTS // 2 :]
         since = max(int(rows["drift_since"][row, scores, test]), self.monitor.slot - _LOOKBACK)
-        expected, weights, members = self._period(since, scores)
+        since, expected, weights, members = self._past_from(since).period(row, scores, since, self.monitor.slot)
         root = find_root(
             row,
             high=high,
@@ -143,36 +139,11 @@ class _Stretch:
             + (f" (ratio {expected[root] / clicks:.2f})." if clicks else "."),
         )
 
-    def _period(self, since: int, scores: int) -> tuple[Floats, Floats, NDArray[np.intp]]:
-        """Since a slot: each segment's expected clicks, and each click's weight and segments."""
-        view, until = self.view, self.monitor.slot
-        if self._past is None or since < self._past.first:
+    def _past_from(self, since: int) -> Past:
+        """Read once, far enough back for the other tests that are about to fire too."""
+        if self._past is None or since < self._past.flow.first:
             rows = self.monitor.rows
-            waiting = rows["drift_since"][(rows["drift"] > 0.7 * drift.THRESHOLD) & (self.alert_ids.T == 0)[..., None]]
-            first = max(waiting.min(initial=since), until - _LOOKBACK)
-            cells = flows.read_cells(view, view.traffic, first, self.end)
-            self._past, self._clicks = flows.flow_of(view, cells, self.segments, first, self.end, self.is_new), {}
-        first = self._past.first
-        if scores not in self._clicks:
-            start = first * SLOT
-            where = f"{view.traffic.kept(start - view.store.settings.click_window)} AND _click >= {timestamp(start)}"
-            clicks = view.traffic.clicks(where, view.traffic.dimensions, scores=SCORES[scores])
-            members = [np.full(len(clicks.ts), self.index[OVERALL])]
-            for dimension, (codes, values) in clicks.dimensions.items():
-                named = [Segment(dimension, value) for value in values]
-                members += [self._rows(named, lambda each: each)[codes], self._rows(named, self._cohort)[codes]]
-            self._clicks[scores] = (
-                clicks.arrived // SLOT,
-                clicks.weight,
-                np.array([m for m in members if m.max(initial=0) >= 0]),
-            )
-        slots, weights, segments = self._clicks[scores]
-        within = (slots >= since) & (slots < until)
-        expected = self._past.expected[scores, :, since - first : until - first].sum(axis=1)
-        return expected, weights[within], segments[:, within]
-
-    def _cohort(self, segment: Segment) -> Segment | None:
-        return Segment(segment.dimension, flows.NEW) if self.is_new(segment) else None
-
-    def _rows(self, segments: list[Segment], series: Callable[[Segment], Segment | None]) -> NDArray[np.intp]:
-        return np.array([self.index.get(series(each) or Segment("", ""), -1) for each in segments], np.intp)
+            close = (rows["drift"] > 0.7 * drift.THRESHOLD) & (self.alert_ids.T == 0)[..., None]
+            first = max(rows["drift_since"][close].min(initial=since), self.monitor.slot - _LOOKBACK)
+            self._past = Past(self.view, self.segments, first, self.end, self.is_new)
+        return self._past
