@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from typing import Any, NamedTuple
 
 import yaml
@@ -28,12 +29,16 @@ class Addresses(NamedTuple):
 
 def stack_files(settings: Settings, addresses: Addresses) -> dict[str, str]:
     """The text of each file, by its path."""
-    try:
-        from clickcal.alerts.dashboards import dashboards
-    except ModuleNotFoundError:
-        raise ClickcalError("The dashboards need an extra: pip install 'clickcal[dashboards]'.") from None
     _check(addresses)
     rules = Rules.of(settings)
+    try:
+        with warnings.catch_warnings():  # the SDK prefers a newer format, which older Grafanas cannot load
+            warnings.filterwarnings("ignore", "Prefer using dashboardv2")
+            from clickcal.alerts.dashboards import dashboards
+
+            boards = dashboards(rules, settings.window)
+    except ModuleNotFoundError:
+        raise ClickcalError("The dashboards need an extra: pip install 'clickcal[dashboards]'.") from None
     configs = {
         "prometheus/prometheus.yml": _prometheus(addresses),
         "prometheus/rules.yml": rule_groups(rules, settings.url),
@@ -43,7 +48,7 @@ def stack_files(settings: Settings, addresses: Addresses) -> dict[str, str]:
     }
     return {path: _as_yaml(config) for path, config in configs.items()} | {
         f"grafana/dashboards/{name}.json": json.dumps(board, indent=2, ensure_ascii=False) + "\n"
-        for name, board in dashboards(rules, settings.window).items()
+        for name, board in boards.items()
     }
 
 

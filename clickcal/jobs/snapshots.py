@@ -24,7 +24,7 @@ _SHARE, _BURST, _LONGEST_REST = 0.1, 3.0, 30.0
 """The job may work for this share of the time and save up this many seconds of it, but never rests for longer."""
 _RECHECK = 5.0
 """Seconds between refreshes while batches keep coming. A pause after them is met at once."""
-_SMALL_ROWS, _SMALL_SEGMENTS = 200_000, 300
+_SMALL_MODELS, _SMALL_ROWS, _SMALL_SEGMENTS = 4, 200_000, 300
 _FIRST_WAIT = 3.0
 
 
@@ -54,7 +54,8 @@ class Snapshots:
         """
         models = _active(store)
         segments = sum(self._models.get(model, _NONE).segments for model in models)
-        if segments <= _SMALL_SEGMENTS and sum(map(store.rows, models)) <= _SMALL_ROWS:
+        rows = sum(map(store.rows, models))
+        if len(models) <= _SMALL_MODELS and rows <= _SMALL_ROWS and segments <= _SMALL_SEGMENTS:
             with suppress(Exception):  # the job meets the same fault and reports it, and the scrape must go on
                 self._refresh(store)
         elif new := set(models) - self._models.keys() - self._awaited:
