@@ -49,9 +49,9 @@ class Service(NamedTuple):
 @contextmanager
 def live_service(**settings):
     """In a thread, on the data folder `data`."""
-    with Store(load_settings(**{"data": "data", "port": 0} | settings)) as store, serving(store) as url:
-        with Api(url) as api:
-            yield Service(url, api, store)
+    chosen = load_settings(**{"data": "data", "port": 0} | settings)
+    with Store(chosen) as store, serving(store) as url, Api(url) as api:
+        yield Service(url, api, store)
 
 
 @contextmanager
@@ -61,7 +61,8 @@ def service_process(*flags, data="data", env=None):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env) as process:
         try:
             line = process.stdout.readline()
-            assert (address := re.search(r"http://\S+", line)), line + process.stdout.read()
+            address = re.search(r"http://\S+", line)
+            assert address, line + process.stdout.read()
             with Api(address[0]) as api:
                 yield process, api
         finally:

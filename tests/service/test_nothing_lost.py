@@ -14,6 +14,9 @@ import pyarrow as pa
 import pytest
 
 import clickcal
+from clickcal.errors import UnavailableError
+from clickcal.settings import load_settings
+from clickcal.storage.store import Store
 from tests.live_service import PARQUET, START, Api, impressions, live_service, parquet, service_process, split_clicks
 from tests.service.doomed import WORK, serve_until_killed
 
@@ -72,8 +75,7 @@ def test_twenty_kills_during_ingest_rollup_and_refit_lose_no_row_and_count_none_
         assert service.api.ok("POST", "/v1/models/live/refit")["version"] > 0
 
 
-@pytest.mark.parametrize("full_at", ["the log", "a checkpoint"])
-def test_on_a_full_disk_writes_wait_and_scores_are_served_until_there_is_room(full_at):
+def test_on_a_full_disk_writes_wait_and_scores_are_served_until_there_is_room():
     """The kernel's limit on the size of a file stands in for the disk: a write past it fails, as with no space."""
     fitted = clickcal.fit(impressions(20_000, skew=2), by=["format"])
     rng = np.random.default_rng(0)
@@ -85,8 +87,7 @@ def test_on_a_full_disk_writes_wait_and_scores_are_served_until_there_is_room(fu
     with service_process("--by", "format") as (process, api):
         api.ok("PUT", "/v1/models/default/map", json=fitted.to_dict())
         room = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
-        limit = {"the log": 8, "a checkpoint": 24}[full_at] * 2**20
-        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (limit, room[1]))
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (8 * 2**20, room[1]))
         answers = []
         while [answer.status_code for answer in answers].count(503) < 3:
             answers.append(api.post("/v1/impressions", content=parquet(batch(len(answers))), headers=PARQUET))
@@ -100,6 +101,22 @@ def test_on_a_full_disk_writes_wait_and_scores_are_served_until_there_is_room(fu
             assert again["duplicates"] == 1000 or answer.status_code == 503
         assert api.report()["overall"]["impressions"] == 1000 * len(answers)
         assert api.get("/readyz").is_success
+
+
+def test_a_checkpoint_that_finds_no_room_is_recovered_from():
+    room = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with Store(load_settings()) as store:
+        store.add_impressions(impressions(90_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**19, room[1]))
+        try:
+            with pytest.raises(UnavailableError, match="checkpoint"), store.read() as cursor:
+                cursor.execute("CHECKPOINT")
+            with pytest.raises(UnavailableError):
+                store.add_impressions(impressions(90_010))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, room)
+        assert store.add_impressions(impressions(90_000)) == (0, 90_000)
+        assert store.add_impressions(impressions(10, seed=1)) == (10, 0)
 
 
 def test_a_folder_in_use_gives_one_line_and_sigterm_stops_the_service_cleanly(cli):
