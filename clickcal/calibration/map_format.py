@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clickcal.calibration.segments import Floats, dimension_name
-from clickcal.calibration.terms import Term
+from clickcal.calibration.terms import MAX_DIRECT_CELLS, Term
 from clickcal.errors import ClickcalError, LimitError
 
 FORMAT = 1
@@ -44,7 +44,11 @@ def read_map(document: Any) -> dict[str, Any]:
     terms = [_read_term(entry) for entry in document["terms"]]
     knots = {knot for term in terms for knot in term.knots}
     _limit(len(knots), MAX_KNOTS, "knots")
-    _limit(sum(len(term.offsets) for term in terms) * (len(knots) + 2), MAX_COEFFICIENTS, "coefficients")
+    _limit(
+        sum(max(len(term.offsets), MAX_DIRECT_CELLS) for term in terms) * (len(knots) + 2),
+        MAX_COEFFICIENTS,
+        "coefficients",
+    )
     pivot = float(_numbers([document["pivot"]], "pivot", 1, largest=50)[0])
     return {"terms": terms, "pivot": pivot, "version": version, "fitted_on": fitted_on}
 

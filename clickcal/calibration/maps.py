@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from clickcal.calibration.map_format import FORMAT, read_map, write_term
 from clickcal.calibration.segments import Floats
-from clickcal.calibration.terms import Table, Term, Vocabulary
+from clickcal.calibration.terms import Term, Vocabulary, tables_of
 from clickcal.errors import ClickcalError
 
 LEAST_SCORE = 1e-15
@@ -66,11 +66,11 @@ class Calibrator:
         }
         knots = sorted({knot for term in moving for knot in term.knots})
         starts = np.array([-np.inf, *knots])
-        self._tables = [Table(term, self._vocabularies, starts) for term in moving]
         # One entry per coefficient. The first is the offset's, which is multiplied by 1 and has no floor.
         self._starts, self._ends = np.array([1.0, *starts]), np.array([1.0, *knots, np.inf])
         self._origins = np.array([0.0, *np.clip(pivot, starts, self._ends[1:])])
-        self._identity = np.array([pivot, *np.ones(len(starts))])
+        identity = np.array([pivot, *np.ones(len(starts))])
+        self._tables = tables_of(moving, self._vocabularies, starts, identity) if moving else []
         self._floors = np.array([-np.inf, *np.full(len(starts), LEAST_SLOPE)])
 
     @classmethod
@@ -133,8 +133,8 @@ class Calibrator:
         if len(raw) > CHUNK_ROWS:
             chunks = (slice(start, start + CHUNK_ROWS) for start in range(0, len(raw), CHUNK_ROWS))
             return np.concatenate([self._logits(raw[rows], _take(codes, rows)) for rows in chunks])
-        coefficients = self._identity
-        for table in self._tables:
+        coefficients = self._tables[0].rows(codes)
+        for table in self._tables[1:]:
             coefficients = coefficients + table.rows(codes)
         travelled = np.minimum(np.maximum(raw[:, None], self._starts), self._ends)
         travelled -= self._origins
@@ -148,7 +148,7 @@ class Calibrator:
             raise ClickcalError("Segments must map column names to values, such as {'device': 'mobile'}.")
         given = {} if segments is None else {str(name).strip().lower(): values for name, values in segments.items()}
         for name, values in given.items():
-            if isinstance(values, list | np.ndarray) and getattr(values, "ndim", 1):
+            if isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim):
                 _require_length(name, len(values), count)
         codes = {}
         for name, vocabulary in self._vocabularies.items():

@@ -12,8 +12,8 @@ from clickcal.calibration.segments import MISSING, OVERALL, Floats, Ints, crosse
 from clickcal.errors import ClickcalError, LimitError
 
 BLANKS = " \t\u00a0"
-MAX_DIRECT_CELLS = 2**16
-"""A cross with more cells than this is searched, not indexed."""
+MAX_DIRECT_CELLS = 2048
+"""A sparse table with more cells than this is searched, not indexed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,34 +110,61 @@ def _plain(column: Any) -> Any:
 
 
 class Table:
-    """A term laid out for serving: per segment, its offset and then its slope on each of the map's stretches."""
+    """Coefficients by segment, laid out for serving: an offset, then a slope for each of the map's stretches."""
 
-    def __init__(self, term: Term, vocabularies: Mapping[str, Vocabulary], starts: Floats) -> None:
-        self._sizes = [(column, len(vocabularies[column]) + 1) for column in term.values]
-        cells = math.prod(size for _, size in self._sizes)
+    def __init__(self, sizes: Mapping[str, int], codes: Mapping[str, Any], coefficients: Floats) -> None:
+        """Segment `i` has the code `codes[column][i]`, below `sizes[column]`, in each column."""
+        self.sizes, cells = sizes, math.prod(sizes.values())
         if cells >= 2**62:
-            raise LimitError(f"The dimension {term.dimension} crosses too many values for a map; use fewer columns.")
-        keys = np.atleast_1d(self._key({name: vocabularies[name].encode(term.values[name]) for name in term.values}))
-        self._keys, order = np.unique(keys, return_index=True)
-        if len(order) < len(keys):
-            raise ClickcalError(f"The map lists a segment of {term.dimension} twice in one term.")
-        slopes = term.slopes[:, np.searchsorted(term.knots, starts, side="right")]
-        # Row 0 stays zero, for the segments that the term does not list.
-        self._rows = np.zeros((len(keys) + 1, len(starts) + 1))
-        self._rows[1:] = np.column_stack([term.offsets, slopes])[order]
-        self._direct = self._search(np.arange(cells)) if cells <= max(MAX_DIRECT_CELLS, 4 * len(keys)) else None
+            raise LimitError(f"The dimension {'+'.join(sizes)} crosses too many values for a map; use fewer columns.")
+        keys, order = np.unique(self._key(codes), return_index=True)
+        if len(keys) < len(coefficients):
+            raise ClickcalError(f"The map lists a segment of {'+'.join(sizes)} twice in one term.")
+        # Row 0 stays zero, for the segments that are not listed.
+        self._rows = np.vstack([np.zeros(coefficients.shape[1]), coefficients[order]])
+        self._keys: Ints | None = keys
+        if cells <= max(MAX_DIRECT_CELLS, 2 * len(keys)):
+            self._rows, self._keys = self._lookup(np.arange(cells)), None
 
     def rows(self, codes: Mapping[str, Any]) -> Floats:
         """The coefficients for each row, or just one set where every column holds a single value."""
-        key = self._key(codes)
-        return self._rows.take(self._search(key) if self._direct is None else self._direct[key], axis=0)
+        return self._lookup(self._key(codes))
 
     def _key(self, codes: Mapping[str, Any]) -> Any:
         key = None
-        for column, size in self._sizes:
+        for column, size in self.sizes.items():
             key = codes[column] if key is None else key * size + codes[column]
         return 0 if key is None else key
 
-    def _search(self, key: Any) -> Ints:
-        after = self._keys.searchsorted(key, side="right")
-        return after * (self._keys[after - 1] == key)
+    def _lookup(self, key: Any) -> Floats:
+        if self._keys is not None:
+            after = self._keys.searchsorted(key, side="right")
+            key = after * (self._keys[after - 1] == key)
+        return self._rows.take(key, axis=0)
+
+
+def tables_of(
+    terms: Iterable[Term], vocabularies: Mapping[str, Vocabulary], starts: Floats, base: Floats
+) -> list[Table]:
+    """Tables whose rows add up to `base` plus the terms, on the stretches that begin at `starts`.
+
+    A request's time goes by the number of tables, so the terms of the smallest columns are added up in advance.
+    """
+    sizes = {column: len(vocabulary) + 1 for column, vocabulary in vocabularies.items()}
+    small: dict[str, int] = {}
+    for column in sorted(sizes, key=lambda column: (sizes[column], column)):
+        if math.prod(small.values()) * sizes[column] <= MAX_DIRECT_CELLS:
+            small[column] = sizes[column]
+    grid = dict(zip(small, (axis.ravel() for axis in np.indices(tuple(small.values()))), strict=True))
+    merged, tables = np.tile(base, (math.prod(small.values()), 1)), []
+    for term in terms:
+        table = Table(
+            {column: sizes[column] for column in term.values},
+            {column: vocabularies[column].encode(values) for column, values in term.values.items()},
+            np.column_stack([term.offsets, term.slopes[:, np.searchsorted(term.knots, starts, side="right")]]),
+        )
+        if table.sizes.keys() <= small.keys():
+            merged += table.rows(grid)
+        else:
+            tables.append(table)
+    return [Table(small, grid, merged), *tables]

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from clickcal.calibration.fitting.rows import Groups, Rows
+from clickcal.calibration.fitting.rows import Groups, Rows, totals
 from clickcal.calibration.fitting.shrinkage import TINY, gain, shrink
 from clickcal.calibration.segments import OVERALL, Floats, Ints
 
@@ -38,6 +38,8 @@ class Effect(ABC):
         self.rows, self.groups, self.segments = rows, groups, segments
         self.name = effect_name(type(self).__name__.lower(), groups.columns)
         self.active = False
+        self.evidence = np.inf
+        """The log Bayes factor when the effect was last tried."""
         self._dispersion = groups.dispersion[segments, None]
         self._may_be_pocket = groups.support[segments] >= POCKET_CLICKS
         self._coefficients = np.zeros((len(self._dispersion), width))
@@ -52,8 +54,9 @@ class Effect(ABC):
         """
         precision = self.information / self._dispersion
         own = precision * self._own_share()
-        estimate = shrink(self._gradient() / self._dispersion + own * self._coefficients, own, self._may_be_pocket)
-        if estimate.evidence > doubt:
+        pull = self._gradient() / self._dispersion + own * self._coefficients
+        self.evidence, estimate = shrink(pull, own, self._may_be_pocket, doubt)
+        if estimate:
             # The mean assumes that related effects give way, which they do only in their own turn.
             alone = 1 / (1 + (precision - own) * estimate.variance)
             step = damped(alone * (estimate.mean - self._coefficients))
@@ -61,7 +64,7 @@ class Effect(ABC):
         else:
             step = -self._coefficients
         size = float((precision * step**2).sum() / 2)
-        was_active, self.active = self.active, estimate.evidence > doubt
+        was_active, self.active = self.active, estimate is not None
         if size > IDLE or was_active != self.active:
             self._move(step)
         return size
@@ -132,8 +135,8 @@ class Line(Effect):
                 share = self.information * other._response[other.groups.codes[self.groups.examples]]
             else:
                 taken = other.information * np.minimum(other.information * other._response, 1)
-                totals = np.bincount(self.groups.codes[other.groups.examples], taken[:, 0], self.groups.count)
-                share = totals[:, None] / (self.information + TINY)
+                soaked = totals(self.groups.codes[other.groups.examples], taken[:, 0], self.groups.count)
+                share = soaked[:, None] / (self.information + TINY)
             share = np.minimum(share, MOST_SHARED)
             odds = odds + share / (1 - share)
         return 1 / (1 + odds)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from clickcal.calibration.fitting.effects import effect_name
 from clickcal.calibration.fitting.rows import Rows
 from clickcal.calibration.fitting.shifts import SLOTS, Timeline
 
@@ -11,7 +12,7 @@ HALF_LIVES = np.array([math.inf, SLOTS / 4, SLOTS / 8, SLOTS / 16])
 """In slots of the window: for a day, flat and 6, 3 and 1.5 hours."""
 DRIFTS = np.array([0.05, 0.2])
 """Standard deviations of a segment's drift that are tried."""
-DOUBT = 7.0
+DOUBT = 8.0
 """The log likelihood by which forgetting must beat a flat window, so that a steady model is not jittered."""
 
 _AGES = np.arange(SLOTS) - np.arange(SLOTS)[:, None]
@@ -19,20 +20,26 @@ _MEMORY = np.where(_AGES > 0, 0.5 ** (np.abs(_AGES) / HALF_LIVES[:, None, None])
 """For each half-life, how much the slot of a row counts toward predicting the later slot of a column."""
 
 
-def best_half_life(rows: Rows, timeline: Timeline) -> float:
-    """The half-life in seconds with the lowest one-step-ahead loss, which is infinite unless forgetting plainly pays.
+def best_half_life(rows: Rows, timeline: Timeline) -> tuple[float, str] | None:
+    """If forgetting plainly lowers the one-step-ahead loss: the best half-life in seconds, and the drifting effect.
 
     Each slot's residual offset and slope are predicted, per segment, from the slots before it. The loss is
     taken to be quadratic, so it follows from sums per segment and slot and no map has to be refitted.
     """
     standard = (rows.raw - rows.spread[0]) / rows.spread[1]
-    features = [(rows.gradient, rows.information), (rows.gradient * standard, rows.information * standard**2)]
-    most, best = DOUBT, math.inf
+    features = {
+        "offset": (rows.gradient, rows.information),
+        "slope": (rows.gradient * standard, rows.information * standard**2),
+    }
+    most, best = DOUBT, None
     for groups, segments, cells in timeline.dimensions:
-        for terms in features:
+        for kind, terms in features.items():
             gradient, information = (cells.sum(each) / groups.dispersion[segments, None] for each in terms)
             predicted = gradient @ _MEMORY / (information @ _MEMORY + DRIFTS[:, None, None, None] ** -2)
             gains = (predicted * (gradient - information * predicted / 2)).sum(axis=(2, 3)).max(axis=0)
-            if gains.max() - gains[0] > most:
-                most, best = gains.max() - gains[0], float(HALF_LIVES[gains.argmax()] * timeline.width)
+            if (lead := gains.max() - max(gains[0], 0)) > most:
+                most, best = (
+                    lead,
+                    (float(HALF_LIVES[gains.argmax()] * timeline.width), effect_name(kind, groups.columns)),
+                )
     return best

@@ -20,9 +20,9 @@ from clickcal.calibration.maps import Calibrator, expit
 from clickcal.calibration.sample import Sample
 from clickcal.calibration.segments import OVERALL, Floats, Segment, crossed_value
 from clickcal.errors import ClickcalError
-from clickcal.times import format_duration, iso
+from clickcal.times import SLOT, format_duration, iso
 
-NEW_DOUBT = 7.0
+NEW_DOUBT = 6.5
 """The log Bayes factor that a new effect must exceed. It is high because every refit tries every effect again."""
 FAMILIAR_DOUBT = 1.0
 """The same for an effect that the current map has, so that a real one does not come and go."""
@@ -47,11 +47,21 @@ class _Candidate:
     def bygone(self) -> Floats | float:
         return self.search.shifts.bygone() if self.search.shifts else 0.0
 
+    def memory(self) -> Memory:
+        ts = self.search.rows.sample.ts
+        assert ts is not None
+        shifts = self.search.shifts.found if self.search.shifts else []
+        # A shift that is about to leave the window will look like a plain offset.
+        ageing = [shift for shift in shifts if shift.time < ts.min() + np.ptp(ts) / 4 or not shift.began]
+        effects = {effect.name for effect in self.search.active}
+        effects |= {effect_name("offset", shift.groups.columns) for shift in ageing}
+        return Memory(float(ts.max()), sorted(effects), sorted({float(shift.time) for shift in shifts}))
+
     def held_out_losses(self) -> Floats:
         """Each row's loss had it been left out of the fit, to first order: its logit less its own pull on it."""
-        rows = self.search.rows
-        parts = [*self.search.active, *([self.search.shifts] if self.search.shifts else [])]
-        return _losses(rows.sample, rows.logits - rows.gradient * sum(part.leverage() for part in parts))
+        rows, shifts = self.search.rows, self.search.shifts
+        leverage = sum((effect.leverage() for effect in self.search.active), shifts.leverage() if shifts else 0.0)
+        return _losses(rows.sample, rows.logits - rows.gradient * leverage)
 
 
 def refit(
@@ -87,7 +97,10 @@ def refit(
         if not _is_worse(patched.held_out_losses(), candidate.held_out_losses(), patched.search.rows):
             candidate = patched
     calibrator = with_extremes(finish(candidate.search, candidate.start), whole)
-    calibrator = calibrator.replace(fitted_on=_provenance(candidate, sample.ts) | {"negative_rate": negative_rate})
+    counts = {"impressions": round(float(whole.weight.sum())), "clicks": round(float(whole.weight @ whole.clicked))}
+    calibrator = calibrator.replace(
+        fitted_on={**counts, "negative_rate": negative_rate, **candidate.memory()._asdict()}
+    )
     publish, verdict = _judge(candidate, current, memory.through)
     faded = candidate.half_life if math.isfinite(candidate.half_life) else None
     return Refit(calibrator, publish, f"{_story(candidate)} {verdict}", faded)
@@ -96,25 +109,27 @@ def refit(
 def _learn(
     window: Sample, dimensions: tuple[str, ...], method: str, start: Calibrator, memory: Memory, forced: float | None
 ) -> _Candidate:
-    def doubt(effect: Effect) -> float:
-        return FAMILIAR_DOUBT if effect.name in memory.effects else NEW_DOUBT
+    def search_with(half_life: float, known: Memory, proven: str = "") -> _Candidate:
+        def doubt(effect: Effect) -> float:
+            return -math.inf if effect.name == proven else FAMILIAR_DOUBT if effect.name in known.effects else NEW_DOUBT
 
-    def search_with(half_life: float) -> Search:
         assert window.ts is not None
         recency = 0.5 ** np.minimum((window.ts.max() - window.ts) / half_life, 50) if half_life < math.inf else 1.0
         search = begin(window, dimensions, method, start, recency)
         if forced is None:
-            search.shifts = Shifts(search.rows, Timeline(search.rows, search.dimensions), memory.shift_times)
+            search.shifts = Shifts(search.rows, Timeline(search.rows, search.dimensions), known.shift_times)
         search.pursue()
         search.sweep(doubt)
         if search.active or (search.shifts and search.shifts.found):
             search.refine(doubt)
-        return search
+        return _Candidate(search, start, half_life)
 
-    search = search_with(half_life := forced or math.inf)
-    if search.shifts and (half_life := best_half_life(search.rows, search.shifts.timeline)) < math.inf:
-        search = search_with(half_life)
-    return _Candidate(search, start, half_life)
+    flat = search_with(forced or math.inf, memory)
+    shifts = flat.search.shifts
+    if shifts and (drift := best_half_life(flat.search.rows, shifts.timeline)):
+        half_life, drifting = drift
+        return search_with(half_life, flat.memory(), drifting)
+    return flat
 
 
 def _judge(candidate: _Candidate, current: Calibrator | None, seen_through: float) -> tuple[bool, str]:
@@ -149,20 +164,6 @@ def _is_worse(losses: Floats, others: Floats, rows: Rows) -> bool:
     return bool(differences.sum() > SIGNIFICANT * (np.linalg.norm(differences) + rows.groups(()).dispersion[0]))
 
 
-def _provenance(candidate: _Candidate, ts: Floats) -> dict[str, object]:
-    search = candidate.search
-    shifts = search.shifts.found if search.shifts else []
-    # A shift that is about to leave the window will look like a plain offset.
-    ageing = [shift for shift in shifts if shift.time < ts.min() + np.ptp(ts) / 4 or not shift.began]
-    effects = {effect.name for effect in search.active} | {effect_name("offset", s.groups.columns) for s in ageing}
-    memory = Memory(float(ts.max()), sorted(effects), sorted({float(shift.time) for shift in shifts}))
-    window = search.rows.sample
-    return {
-        "impressions": round(window.weight.sum()),
-        "clicks": round(window.weight @ window.clicked),
-    } | memory._asdict()
-
-
 def _story(candidate: _Candidate) -> str:
     """What the fit found, for the record of publishes and refusals."""
     search, parts = candidate.search, []
@@ -171,9 +172,9 @@ def _story(candidate: _Candidate) -> str:
     for shift in search.shifts.found if search.shifts else []:
         values = [value for [value] in values_of(search.rows, shift.groups, [shift.segment]).values()]
         name = Segment("+".join(shift.groups.columns), crossed_value(values) if values[1:] else "".join(values))
-        parts.append(f"{name if values else OVERALL} shifted at {iso(round(shift.time))}")
+        parts.append(f"{name if values else OVERALL} shifted near {iso(shift.time - shift.time % SLOT)}")
     if search.active:
         parts.append(f"fitted {', '.join(effect.name for effect in search.active)}")
     if math.isfinite(candidate.half_life):
         parts.append(f"a row's weight halves in {format_duration(candidate.half_life)}")
-    return f"Refit: {'; '.join(parts) or 'no error is significant'}."
+    return f"Refit: {'; '.join(dict.fromkeys(parts)) or 'no error is significant'}."

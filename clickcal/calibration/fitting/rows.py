@@ -13,6 +13,12 @@ from clickcal.calibration.segments import Floats, Ints
 STRAIGHT = 0.15
 """Over a move this short in any logit, the likelihood is taken to be quadratic, which saves most of the work."""
 MAX_LARGEST = 200
+FEW_ROWS = 100
+
+
+def totals(codes: Ints, terms: Floats, count: int) -> Floats:
+    """The sum of the terms for each code."""
+    return np.bincount(codes, terms, count).astype(float, copy=False)
 
 
 class Rows:
@@ -22,7 +28,7 @@ class Rows:
         self.sample, self.raw, self.logits = sample, logit(sample.score), logits.copy()
         self.weight = sample.weight * recency
         self.clicked = np.flatnonzero(sample.clicked)
-        self.dispersion = dispersion(sample, logits) * recency
+        self.dispersion = dispersion(sample, logits) * float(np.sum(np.square(recency)) / np.sum(recency))
         """The variance of a row's gradient over its information: 1 where every row is one impression."""
         self._groups: dict[tuple[str, ...], Groups] = {}
         self._differentiate()
@@ -82,18 +88,24 @@ class Groups:
             self.count = len(occupied)
         information = self.sum(rows.information)
         self.occupied = information > 0
-        self.dispersion = np.full(self.count, rows.dispersion if np.ndim(rows.dispersion) == 0 else 1.0)
-        if np.ndim(rows.dispersion):
-            variance = self.sum(rows.information * rows.dispersion)
-            np.divide(variance, information, out=self.dispersion, where=variance > TINY)
+        self.dispersion = self._dispersion(rows, information)
         clicked = self.codes[rows.clicked]
-        self.clicks = np.bincount(clicked, rows.sample.weight[rows.clicked], self.count)
-        weighed = np.bincount(clicked, rows.weight[rows.clicked], self.count)
+        self.clicks = totals(clicked, rows.sample.weight[rows.clicked], self.count)
+        weighed = totals(clicked, rows.weight[rows.clicked], self.count)
         self.support = np.maximum(weighed, information) / self.dispersion
         """How many single clicks each segment's evidence is worth, whether they came or were only predicted."""
 
     def sum(self, terms: Floats) -> Floats:
-        return np.bincount(self.codes, terms, self.count) if self.columns else terms.sum(keepdims=True)
+        return totals(self.codes, terms, self.count) if self.columns else terms.sum(keepdims=True)
+
+    def _dispersion(self, rows: Rows, information: Floats) -> Floats:
+        """Each segment's own. A few light rows may be luck, so a thin segment is raised toward the overall value."""
+        if isinstance(rows.dispersion, float):
+            return np.full(self.count, rows.dispersion)
+        variance = self.sum(rows.information * rows.dispersion)
+        own, overall = variance / (information + TINY), variance.sum() / information.sum()
+        borrowed = FEW_ROWS / (FEW_ROWS + np.bincount(self.codes, minlength=self.count))
+        return own + borrowed * np.maximum(overall - own, 0)
 
     @cached_property
     def examples(self) -> Ints:
@@ -119,4 +131,4 @@ class Cells:
 
     def sum(self, terms: Floats) -> Floats:
         """A row per segment and a column per part."""
-        return np.bincount(self.codes, terms, self._shape[0] * self._shape[1]).reshape(self._shape)[:-1]
+        return totals(self.codes, terms, self._shape[0] * self._shape[1]).reshape(self._shape)[:-1]

@@ -18,6 +18,8 @@ CURVE_CLICKS = 50
 """A segment with less evidence than this many clicks gets no curve of its own."""
 PLAIN_GAIN = 8.0
 """The log likelihood, beyond the log of its dimension's size, at which one segment is plainly off."""
+HOPELESS = 4.0
+"""An effect whose evidence fell this far short is not tried again."""
 MAX_PICKS = 12
 MAX_SWEEPS = 8
 SETTLED = 0.2
@@ -96,7 +98,10 @@ class Search:
         """Give every effect the chance to come in or to leave."""
         for effect in self.effects:
             forced = self._method == "isotonic" and isinstance(effect, Curve) and effect.groups in self.dimensions
-            effect.update(-math.inf if forced else doubt(effect))
+            if forced:
+                effect.update(-math.inf)
+            elif effect.active or effect.evidence > doubt(effect) - HOPELESS:
+                effect.update(doubt(effect))
 
     def refine(self, doubt: Doubt) -> None:
         """Try every effect again now that the large errors are gone, and with it the shapes of real crosses."""

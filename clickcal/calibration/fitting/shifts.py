@@ -12,7 +12,7 @@ import numpy as np
 
 from clickcal.calibration.fitting.effects import MAX_NEWTON_STEPS, SHORT_STEP, damped
 from clickcal.calibration.fitting.rows import Cells, Groups, Rows
-from clickcal.calibration.fitting.shrinkage import gain
+from clickcal.calibration.fitting.shrinkage import TINY, gain
 from clickcal.calibration.segments import Floats
 
 SLOTS = 48
@@ -25,6 +25,7 @@ KNOWN_TIME_DOUBT = 5.5
 """The same at a time when some shift is already known, for one release often moves several segments."""
 ENDING_DOUBT = 3.0
 """Extra, for the claim that an error has ended: a lucky hour must not remove a good correction."""
+CONTRAST_DOUBT = 1.5
 KEPT_GAIN = 3.0
 """A shift is dropped when later ones explain all but this much of it."""
 PRIOR_PRECISION = 0.25
@@ -74,7 +75,7 @@ class Shifts:
                 _both_sides(cells.sum(self.rows.gradient)),
                 _both_sides(cells.sum(self.rows.information)),
             )
-            margins = gain(gradient, information, groups.dispersion[segments, None]) - doubt - math.log(groups.count)
+            margins = _gains(gradient, information, groups.dispersion[segments, None]) - doubt - math.log(groups.count)
             if margins.max() > best[0]:
                 side, place, slot = np.unravel_index(margins.argmax(), margins.shape)
                 best = float(margins.max()), Shift(groups, int(segments[place]), times[slot], bool(side == 0))
@@ -88,7 +89,7 @@ class Shifts:
         near = np.abs(ts[rows[1:]] - shift.time) <= self.timeline.width
         if (near := near & (np.diff(ts[rows]) > 0)).any():
             gradient, information = _both_sides(self.rows.gradient[rows]), _both_sides(self.rows.information[rows])
-            gains = gain(gradient, information, shift.groups.dispersion[shift.segment])[0 if shift.began else 1]
+            gains = _gains(gradient, information, shift.groups.dispersion[shift.segment])[0 if shift.began else 1]
             shift = shift._replace(time=ts[rows[1 + np.argmax(gains * near)]])
         self.found.append(shift)
         self._known_times.append(shift.time)
@@ -131,7 +132,7 @@ class Shifts:
 
     def _covariance(self) -> Floats:
         information = (self._marks * self.rows.information) @ self._marks.T
-        return np.linalg.inv(information + np.diag(PRIOR_PRECISION * self._dispersions()))
+        return np.asarray(np.linalg.inv(information + np.diag(PRIOR_PRECISION * self._dispersions())), float)
 
     def leverage(self) -> Floats:
         """How far each row's logit follows one unit of its own gradient."""
@@ -149,6 +150,18 @@ class Shifts:
         """How each row's logit, at its own time, differs from what the same row would be served now."""
         now = sum(self.served(groups)[groups.codes] for groups in dict.fromkeys(shift.groups for shift in self.found))
         return self.sizes @ self._marks - now
+
+
+def _gains(gradient: Floats, information: Floats, dispersion: Floats) -> Floats:
+    """What an offset after each cut would gain, and one before it.
+
+    A level that is fitted to the whole window hides part of a step, so the contrast of the two sides counts too.
+    """
+    gains = gain(gradient, information, dispersion)
+    level = gradient.sum(axis=0) / (information.sum(axis=0) + TINY)
+    contrast = gain(gradient - level * information, information * np.maximum(1 + level, 1), dispersion).sum(axis=0)
+    gains[0] = np.maximum(gains[0], contrast - CONTRAST_DOUBT)
+    return gains
 
 
 def _both_sides(sums: Floats) -> Floats:

@@ -25,15 +25,16 @@ _LOG_PRIOR = np.log(_PRIOR / _PRIOR.sum())
 
 
 class Estimate(NamedTuple):
-    evidence: float
-    """The log Bayes factor of the effect against none."""
     mean: Floats
     variance: Floats
 
 
-def shrink(pull: Floats, precision: Floats, may_be_pocket: NDArray[np.bool_]) -> Estimate:
-    """The posterior of coefficients b whose log likelihood is pull × b - precision × b² / 2.
+def shrink(
+    pull: Floats, precision: Floats, may_be_pocket: NDArray[np.bool_], doubt: float
+) -> tuple[float, Estimate | None]:
+    """The log Bayes factor of the effect against none and, if that exceeds `doubt`, the coefficients' posterior.
 
+    A coefficient b has the log likelihood pull × b - precision × b² / 2.
     Arrays have a row per segment and a column per coefficient.
     """
     shared_fit, shared_variance = _normal_prior(pull, precision, SHARED_VARIANCES)
@@ -50,6 +51,8 @@ def shrink(pull: Floats, precision: Floats, may_be_pocket: NDArray[np.bool_]) ->
     either = (1 - POCKET_SHARES[:, None, None]) * np.exp(shared_fit[:, big] - top) + as_pocket + TINY
     fit = np.log(either).sum(axis=2) + top.sum(axis=1) + shared_fit[:, ~may_be_pocket].sum(axis=1)
     evidence, weights = _softmax((fit + _LOG_PRIOR).ravel())
+    if evidence <= doubt:
+        return float(evidence), None
     weights = weights.reshape(fit.shape)
 
     pocket = np.einsum("pt,pts->ts", weights, as_pocket / either)
@@ -63,7 +66,7 @@ def shrink(pull: Floats, precision: Floats, may_be_pocket: NDArray[np.bool_]) ->
         return total
 
     within = average(1)
-    return Estimate(float(evidence), pull * within, within + pull**2 * (average(2) - within**2))
+    return float(evidence), Estimate(pull * within, within + pull**2 * (average(2) - within**2))
 
 
 def gain(gradient: Floats, information: Floats, dispersion: Floats) -> Floats:
