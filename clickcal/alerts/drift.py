@@ -11,7 +11,10 @@ from clickcal.calibration.segments import Floats
 from clickcal.times import HOUR, SLOT
 
 THRESHOLD = 11.0
-"""The log likelihood ratio at which a test fires."""
+"""The evidence at which a test fires."""
+_LOG_ODDS_TO_FIRE = np.array([9.0, 10.0, 14.0] * 2)
+"""The log likelihood ratio that makes up that evidence. These give the tests about equal false alarm rates: the further
+out a test looks, the less the band's width protects it from a calibrated model's noise."""
 CEILING = 14.0
 """Evidence stops here, so that a long drift resolves as quickly as a short one."""
 RESOLVED = 4.0
@@ -28,7 +31,7 @@ def evidence(expected: Floats, clicks: Floats, noise: Floats, tolerance: Floats)
     edge = np.concatenate([1 + margin] * 3 + [1 - margin] * 3, axis=-1)
     other = np.concatenate([far, 1 / far], axis=-1)
     gain = clicks[..., None] * np.log(edge / other) - expected[..., None] * (1 / other - 1 / edge)
-    return gain / (noise + _WANDER * expected * (HOUR / SLOT))[..., None]
+    return gain * (THRESHOLD / _LOG_ODDS_TO_FIRE) / (noise + _WANDER * expected * (HOUR / SLOT))[..., None]
 
 
 def led_by_largest(tests: Floats) -> Floats:

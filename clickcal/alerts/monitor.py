@@ -85,7 +85,8 @@ class Monitor:
 
     def noise(self, flow: Flow, at: int) -> Floats:
         """The variance of each segment's clicks over their mean: from row weights, and from bursts beyond Poisson."""
-        bursts = max(1, (self.roughness[0] + 20) / (self.roughness[1] + 20))
+        squares, pairs = self.roughness + 20
+        bursts = max(1, squares / pairs - np.sqrt(6 / pairs))  # less its own error, which would only slow the tests
         return bursts * self._click_weight(flow.clicks[0, :, at], flow.click_squares[0, :, at], flow.weight)
 
     @property

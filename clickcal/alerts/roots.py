@@ -10,7 +10,8 @@ from clickcal.calibration.segments import Floats
 
 _MOST_ROOTS = 8
 _UNEXPLAINED = 0.25
-"""A segment is explained once less than this share of its log ratio is left."""
+_KEPT = 0.85
+"""A segment is explained once less than the first share of its log ratio is left, or the second of a modest evidence."""
 
 
 def find_root(
@@ -55,7 +56,7 @@ def find_root(
         left = np.minimum(drift.strength(expected / scale, clicks, noise, tolerance, high=high), plain)
         log_ratio = np.log((expected[suspect] + noise[suspect]) / (clicks[suspect] + noise[suspect]))
         mostly_explained = np.log(scale[suspect]) * np.sign(log_ratio) > (1 - _UNEXPLAINED) * abs(log_ratio)
-        if mostly_explained or left[suspect] <= min(drift.THRESHOLD, plain[suspect] / 2):
+        if mostly_explained or left[suspect] <= min(drift.THRESHOLD, _KEPT * plain[suspect]):
             return explainer
         if (best := int(np.argmax(left))) == suspect:
             break
