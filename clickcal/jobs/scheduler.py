@@ -67,6 +67,7 @@ def scheduled(store: Store) -> Iterator[None]:
         "calibration": (PacedJobs(store), 1),
         "metrics": (snapshots_of(store).refresh_if_due, TICK),
         "health": (Health(), 5),
+        "checkpoint": (Store.checkpoint_if_quiet, 2),
         "retention": (apply_retention, 10 * MINUTE),
     }
     scheduler = BackgroundScheduler(timezone=UTC, logger=_quiet, job_defaults={"misfire_grace_time": None})

@@ -34,6 +34,11 @@ def list_models(store: TheStore) -> Json:
     )
 
 
+@router.get("/models/{model}")
+def model_state(store: TheStore, model: Model) -> Json:
+    return Json(operations.model_state(store, model))
+
+
 @router.post("/jobs", dependencies=[QUEUED])
 def run_due_jobs(store: TheStore) -> Json:
     """Say that everything up to now has been sent. The answer, each model's state, comes when the due jobs are done."""

@@ -120,6 +120,12 @@ class Database:
             self._cursors -= 1
             self._changed.notify_all()
 
+    def log_bytes(self) -> int:
+        """The size of the write-ahead log."""
+        with suppress(FileNotFoundError):
+            return Path(f"{self._path}.wal").stat().st_size if self._path else 0
+        return 0
+
     def close(self) -> None:
         with self._changed:
             if self._closed:

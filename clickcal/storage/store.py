@@ -26,6 +26,7 @@ __all__ = ["Added", "Span", "Store"]
 
 NO_MAP = Calibrator.identity().replace(version=0)
 """What a model is served with until its first map."""
+_PAUSE, _LOG_WORTH_MOVING = 2.0, 8 * 2**20
 
 
 class Added(NamedTuple):
@@ -111,6 +112,13 @@ class Store:
         """Read anew what the tables hold, as after rows were deleted."""
         with self._write_lock:
             self._take_stock()
+
+    def checkpoint_if_quiet(self) -> None:
+        """In a pause, move the write-ahead log into the compressed file, where it takes a quarter of the room."""
+        latest = max([self.counters.last_clicks or 0, *dict(self.counters.last_batch).values()])
+        if time.time() - latest > _PAUSE and self._database.log_bytes() > _LOG_WORTH_MOVING:
+            with self._derive_lock, self._write_lock, self.read() as cursor:
+                cursor.execute("CHECKPOINT")
 
     def _take_stock(self) -> None:
         with self.read() as cursor:

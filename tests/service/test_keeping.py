@@ -82,6 +82,16 @@ def test_a_retired_model_ages_with_the_others_but_a_paused_one_does_not(store):
     assert count(store, f"SELECT count(*) FROM clicks WHERE epoch(ts) < {START + DAY}") > 400
 
 
+def test_a_pause_moves_the_log_into_the_compressed_file():
+    with Store(load_settings()) as store:
+        for seed in range(3):
+            store.add_impressions(impressions(60_000, seed=seed))
+        before = sum(file.stat().st_size for file in store.settings.data.iterdir())
+        store.counters.last_batch.clear()
+        store.checkpoint_if_quiet()
+        assert sum(file.stat().st_size for file in store.settings.data.iterdir()) < before / 2
+
+
 def test_the_jobs_wait_for_the_end_of_a_load_of_clicks_but_not_for_ever(store):
     jobs = PacedJobs(store)
 
