@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from clickcal.api.live import _timeline
 from clickcal.api.operations import describe_alert
 from clickcal.api.state import describe_state
 from clickcal.calibration.segments import BAND, OVERALL, Segment
@@ -21,6 +22,7 @@ from clickcal.times import HOUR, format_duration, iso
 
 Document = dict[str, Any]
 
+_SCORES = ("raw", "calibrated")
 _FIELDS = ("impressions", "clicks", "ratio", "low", "high", "verdict", "tolerance", "clicks_needed")
 _CURVE_SCORES = np.geomspace(1e-5, 0.95, 150)
 _NO_SUCH_VALUE = "\x00"
@@ -104,7 +106,7 @@ def _judge(store: Store, model: str, window: float) -> _Judged:
     if model not in store.spans():
         return _Judged(about, {}, {})
     with open_view(store, model) as view:
-        windows = {scores: Window(view, window, scores) for scores in ("raw", "calibrated")}
+        windows = {scores: Window(view, window, scores) for scores in _SCORES}
         results = {scores: judge(own.summary(), Rules.of(store.settings)) for scores, own in windows.items()}
     about |= {"start": iso(windows["raw"].start), "end": iso(view.present), "warming_up": view.horizon is None}
 
@@ -132,6 +134,13 @@ def _judge(store: Store, model: str, window: float) -> _Judged:
 
 def _clicks_beyond_band(entry: Document) -> float:
     return abs(entry["expected"] - entry["clicks"]) - entry["tolerance"] * entry["clicks"]
+
+
+def timelines(store: Store, model: str, segment: Segment, window: float) -> Document:
+    """The part of `segment_view` that the rollup alone can give, and that is therefore cheap to poll."""
+    with open_view(store, model) as view:
+        found = {scores: {"timeline": _timeline(Window(view, window, scores), segment)} for scores in _SCORES}
+    return segment._asdict() | {"model": model, "end": iso(view.present)} | found
 
 
 def map_curve(store: Store, model: str, segment: Segment) -> Document:

@@ -50,7 +50,9 @@ def _alarm(alerts: Sequence[Fields]) -> State:
     first = alerts[0]
     level, alike = first["severity"], [alert for alert in alerts if alert["name"] == first["name"]]
     if first["name"] == "CalibrationDrift":
-        return State(level, f"Served scores drifted {_errors(alike)}.", "The alert ends once refits have repaired them.")
+        return State(
+            level, f"Served scores drifted {_errors(alike)}.", "The alert ends once refits have repaired them."
+        )
     if first["name"] == "ClickFeedStalled":
         places = _listed([_place(alert) for alert in alike])
         return State(level, f"Clicks have stopped arriving {places}.", "The gap is left out of ratios and fits.")

@@ -1,4 +1,4 @@
-"""The web page's files, the runbooks that alerts link to, and the two summaries that the page draws."""
+"""The web page's files, the runbooks that alerts link to, and the summaries that the page draws."""
 
 import gzip
 import hashlib
@@ -14,12 +14,12 @@ from jinja2 import Environment, FileSystemLoader
 from markdown_it import MarkdownIt
 
 from clickcal import alerts, charts
-from clickcal.api.overview import map_curve, overview
+from clickcal.api.overview import map_curve, overview, timelines
 from clickcal.calibration.segments import Segment, dimension_name
 from clickcal.errors import NotFoundError
 from clickcal.service.access import tokens_of
 from clickcal.service.answers import Json
-from clickcal.service.depends import QUEUED, Limit, Model, TheStore
+from clickcal.service.depends import QUEUED, Limit, Model, TheStore, Window
 from clickcal.times import parse_duration
 
 router = APIRouter()
@@ -61,6 +61,12 @@ def model_overview(
     return Json(
         overview(store, model, seconds, dimension=dimension, value=value, search=search, offset=offset, limit=limit)
     )
+
+
+@router.get("/v1/models/{model:path}/timeline", dependencies=[QUEUED])
+def timeline(store: TheStore, model: Model, window: Window, dimension: str = "overall", value: str = "all") -> Json:
+    """One segment's predicted and realised CTR over time, raw and calibrated."""
+    return Json(timelines(store, model, Segment(dimension_name(dimension), value), window))
 
 
 @router.get("/v1/models/{model:path}/curve", dependencies=[QUEUED])

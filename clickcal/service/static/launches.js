@@ -18,7 +18,7 @@ function modelsTable({ models, live }, window) {
     counted(state.impressions, "impression"),
     h("span", { className: "actions" },
       !state.live && !state.retired && button("Promote…", () => actions.promote(state.model, window, live), { ariaLabel: `Promote ${state.model}` }),
-      button("Run gate…", () => actions.gate(state.model, window), { ariaLabel: `Run the gate on ${state.model}` })),
+      button("Run gate…", () => actions.gate(state.model, window), { ariaLabel: `Run gate on ${state.model}` })),
   ];
   return table({ headers: ["Model", "Role", "Map", "Stored", ""], rows: models.map(row), text_columns: 4, stacked: true });
 }
@@ -33,7 +33,7 @@ function reasonText(reason) {
 }
 
 function mapsList({ model, maps, held, version: current }, shown) {
-  const back = (to, text = "Roll back…") => button(text, () => actions.rollBack(model, to), { ariaLabel: `Roll back to ${version(to)}` });
+  const back = (to) => button("Roll back…", () => actions.rollBack(model, to), { ariaLabel: `Roll back to ${version(to)}` });
   const row = (map) => [
     map.version ? h("strong", {}, version(map.version)) : h("span", { className: "hint" }, "refused"),
     h("span", { className: "nowrap" }, time(map.at ?? map.created)),
@@ -46,7 +46,7 @@ function mapsList({ model, maps, held, version: current }, shown) {
       ? table({ headers: ["Version", "Event time", "Reason", ""], rows: maps.slice(0, shown).map(row), text_columns: 3, stacked: true })
       : hint("No map has been fitted yet, so the raw scores are served."),
     h("div", { className: "toolbar" }, more("versions", shown, maps), h("span", { className: "actions" },
-      current > 0 && back(0, "Serve raw scores…"),
+      current > 0 && button("Serve raw scores…", () => actions.rollBack(model, 0)),
       held ? button("Release…", () => actions.release(model), { className: "primary" }) : button("Refit now…", () => actions.refit(model)))),
   ];
 }
@@ -62,7 +62,7 @@ function evidenceOf({ evidence, settings, model }) {
     evidence && h("p", {}, `${count(evidence.overall.impressions)} impressions and ${counted(evidence.overall.clicks, "click")}, up to ${time(evidence.end)}.`),
     evidence && h("ul", {}, evidence.reasons.slice(0, EVIDENCE).map((reason) => h("li", {}, reason))),
     chart.element,
-    hint(given.map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`).join(" · ")));
+    hint(given.map(([name, value]) => `${name}: ${value?.constructor === Object ? JSON.stringify(value) : value}`).join(" · ")));
 }
 
 function decisionItem(decision, opened) {

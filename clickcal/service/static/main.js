@@ -44,7 +44,9 @@ function drawNavigation() {
 
 function drawScope({ models }, params) {
   const role = (state) => (state.live ? " (live)" : state.retired ? " (retired)" : "");
-  fill(byId("model"), choices(models.map((state) => [state.model, state.model + role(state)]), params.model));
+  const names = new Map(models.map((state) => [state.model, state.model + role(state)]));
+  if (!names.has(params.model)) names.set(params.model, `${params.model} (unknown)`);
+  fill(byId("model"), choices([...names], params.model));
   fill(byId("window"), choices([...new Set([...WINDOWS, params.window])].map((window) => [window, window || "auto"]), params.window));
 }
 

@@ -72,7 +72,7 @@ export function overview() {
       fill(counts, first && tally(summary));
       fill(trendHeading, "CTR over time, ", h("a", { href: segmentLink(focus) }, segmentName(focus)));
       worst.show(first ? pairedForest(summary.segments, service.tolerance) : "There are no segments in this window.");
-      trend.show(summary.overall ? timelineChart(await segmentHistory(summary, focus)) : "There is no traffic in this window.");
+      trend.show(summary.overall ? timelineChart(await segmentHistory(summary, focus, "timeline")) : "There is no traffic in this window.");
       fill(latest, await aftermath(params.model));
     },
   };

@@ -13,10 +13,10 @@ export function pairedForest(rows, tolerance, { linked = true } = {}) {
   return { kind: "forest", tolerance, series };
 }
 
-// A segment's detail, with the alerts and map versions that its timeline marks, to go with an overview.
-export async function segmentHistory({ model, history: window }, { dimension, value }) {
+// A segment's past, to go with an overview: the `segment` or the lighter `timeline` route, its alerts and the refits.
+export async function segmentHistory({ model, history: window }, { dimension, value }, route) {
   const [detail, { alerts }, { maps }] = await Promise.all([
-    get(modelPath(model, "segment"), { window, dimension, value }),
+    get(modelPath(model, route), { window, dimension, value }),
     get("/alerts", { model }),
     get(modelPath(model, "maps")),
   ]);

@@ -72,7 +72,9 @@ export function segment() {
     ],
     async update({ params, service }) {
       const summary = await get(modelPath(params.model, "overview"), { window: params.window, ...subject });
-      const [history, curve] = await Promise.all([segmentHistory(summary, subject), get(modelPath(params.model, "curve"), subject)]);
+      const [history, curve] = await Promise.all([
+        segmentHistory(summary, subject, "segment"), get(modelPath(params.model, "curve"), subject),
+      ]);
       const { detail } = history;
       const row = dimension === "overall" ? summary.overall : summary.segments[0];
       const unlisted = detail.raw.impressions ? "These values are judged together, by the alerts." : "It has no impressions in this window.";

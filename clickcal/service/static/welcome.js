@@ -37,7 +37,7 @@ export function firstBatch() {
       command(`clickcal send impressions.parquet --clicks clicks.parquet --url ${location.origin}`),
       h("h2", {}, "Or stream simulated traffic"),
       command(`clickcal replay --url ${location.origin}`),
-      h("h2", {}, "Or post a batch"),
+      h("h2", {}, "Or post your rows in this shape"),
       command(`curl ${location.origin}/v1/impressions \\\n${authorization}  -H 'Content-Type: application/json' \\\n  -d '${JSON.stringify([row])}'`),
       hint("An impression needs an id, a time and a score. Leave out ", h("code", {}, "clicked"), " to send the clicks later, to ",
         h("code", {}, "/v1/clicks"), ". Other columns can be dimensions.")),
