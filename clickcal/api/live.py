@@ -80,7 +80,7 @@ def segment_view(store: Store, model: str, segment: Segment, window: float = DAY
             else:
                 rows = recent.rows(_members(view, segment, scores))
                 summary = summarise(view.traffic.cursor, f"(SELECT * FROM {rows})", (), detail=False)
-            document[scores] = report(summary).overall | {"timeline": _timeline(recent, segment)}
+            document[scores] = report(summary).overall | {"timeline": timeline(recent, segment)}
     delays, row = view.delays, view.delays.rows.get(segment, 0)
     shown = delays.edges <= max(delays.quantile(0.999, row), SLOT)
     curve = {"seconds": delays.edges[shown].tolist(), "share": delays.curves[row][shown].tolist()}
@@ -105,7 +105,7 @@ def _cohort(view: View, dimension: str) -> str:
     return f"[{', '.join(map(literal, values))}]::VARCHAR[]"
 
 
-def _timeline(recent: Window, segment: Segment) -> list[Document]:
+def timeline(recent: Window, segment: Segment) -> list[Document]:
     """Mean score and click rate per step. The rate is scaled up for the clicks that are still to come."""
     view = recent.view
     step = next((step for step in (SLOT, 3 * SLOT, HOUR, 6 * HOUR) if recent.length <= 60 * step), DAY)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clickcal.api.live import _timeline
+from clickcal.api.live import timeline
 from clickcal.api.operations import describe_alert
 from clickcal.api.state import describe_state
 from clickcal.calibration.segments import BAND, OVERALL, Segment
@@ -139,7 +139,7 @@ def _clicks_beyond_band(entry: Document) -> float:
 def timelines(store: Store, model: str, segment: Segment, window: float) -> Document:
     """The part of `segment_view` that the rollup alone can give, and that is therefore cheap to poll."""
     with open_view(store, model) as view:
-        found = {scores: {"timeline": _timeline(Window(view, window, scores), segment)} for scores in _SCORES}
+        found = {scores: {"timeline": timeline(Window(view, window, scores), segment)} for scores in _SCORES}
     return segment._asdict() | {"model": model, "end": iso(view.present)} | found
 
 
