@@ -136,6 +136,8 @@ class Calibrator:
         coefficients = self._tables[0].rows(codes)
         for table in self._tables[1:]:
             coefficients = coefficients + table.rows(codes)
+        if coefficients.shape[-1] == 2:  # no knots
+            return coefficients[..., 0] + np.maximum(coefficients[..., 1], LEAST_SLOPE) * (raw - self._pivot)
         travelled = np.minimum(np.maximum(raw[:, None], self._starts), self._ends)
         travelled -= self._origins
         travelled *= np.maximum(coefficients, self._floors)
@@ -146,8 +148,9 @@ class Calibrator:
             segments = dict(zip(segments.column_names, segments.columns, strict=True))
         if segments is not None and not hasattr(segments, "items"):
             raise ClickcalError("Segments must map column names to values, such as {'device': 'mobile'}.")
-        given = {} if segments is None else {str(name).strip().lower(): values for name, values in segments.items()}
-        for name, values in given.items():
+        given = {}
+        for name, values in () if segments is None else segments.items():
+            given[str(name).strip().lower()] = values
             if isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim):
                 _require_length(name, len(values), count)
         codes = {}

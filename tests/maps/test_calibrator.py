@@ -23,7 +23,14 @@ AWKWARD_SCORES = [0.0, 1e-315, 1e-12, 0.5, 1 - 1e-12, 1.0]
 def term(values, offsets, slopes=None, knots=()):
     ones = [1.0] * len(offsets)
     slopes = slopes or [[0.0] * len(offsets)]
-    return dict(values=values, knots=list(knots), offsets=offsets, slopes=slopes, clicks=ones, corrections=ones)
+    return {
+        "values": values,
+        "knots": list(knots),
+        "offsets": offsets,
+        "slopes": slopes,
+        "clicks": ones,
+        "corrections": ones,
+    }
 
 
 def document(*terms, pivot=0.0):

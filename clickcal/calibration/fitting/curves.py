@@ -54,7 +54,7 @@ class Curve(Effect):
         self.grid = grid
         self._cells = Cells(groups, segments, grid.stretch, len(grid.nodes))
         # Take each segment's own straight line out of the shapes, then rotate them to be independent.
-        information = self._node_information()
+        information = self._node_information(rows.information)
         lines = np.column_stack([np.ones_like(grid.standard), grid.standard])
         weighted = lines.T @ information
         ridge = weighted[:, 0].sum(axis=1)[:, None, None] * np.diag([0.0, 1e-3]) + TINY * np.eye(2)
@@ -62,19 +62,24 @@ class Curve(Effect):
         eigenvalues, rotation = np.linalg.eigh(basis.mT @ information @ basis)
         self._basis = basis @ rotation
         self._summed = rows.information, np.maximum(eigenvalues, 0)
+        self._allow_for_weights_by_score()
+        if not isinstance(rows.dispersion, float):
+            # Out in a tail the sample may hold clicks and none of the heavy non-clicks that would balance them.
+            variance = self._information(rows.click_information * rows.dispersion)
+            self._dispersion = np.maximum(self._dispersion, variance / (self.information + 1e-9 * self._dispersion))
 
-    def _node_information(self) -> Floats:
+    def _node_information(self, by_row: Floats) -> Floats:
         """Per segment, the tridiagonal information matrix of the heights at the nodes."""
-        leaning = self.rows.information * self.grid.along
-        plain, first, second = map(self._cells.sum, (self.rows.information, leaning, leaning * self.grid.along))
+        leaning = by_row * self.grid.along
+        plain, first, second = map(self._cells.sum, (by_row, leaning, leaning * self.grid.along))
         node = np.arange(len(self.grid.nodes))
         matrix = np.zeros((len(plain), len(node), len(node)))
         matrix[:, node, node] = plain - 2 * first + second + second[:, node - 1]
         matrix[:, node[1:], node[:-1]] = matrix[:, node[:-1], node[1:]] = (first - second)[:, :-1]
         return matrix
 
-    def _information(self) -> Floats:
-        return np.maximum((self._basis * (self._node_information() @ self._basis)).sum(axis=1), 0)
+    def _information(self, by_row: Floats) -> Floats:
+        return np.maximum((self._basis * (self._node_information(by_row) @ self._basis)).sum(axis=1), 0)
 
     def _gradient(self) -> Floats:
         ahead = self._cells.sum(self.rows.gradient * self.grid.along)

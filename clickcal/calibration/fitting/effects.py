@@ -72,12 +72,19 @@ class Effect(ABC):
     @property
     def information(self) -> Floats:
         if self._summed is None or self._summed[0] is not self.rows.information:
-            self._summed = self.rows.information, self._information()
+            self._summed = self.rows.information, self._information(self.rows.information)
         return self._summed[1]
 
     def _move(self, step: Floats) -> None:
         self._coefficients = self._coefficients + step
         self.rows.move(self._change(step))
+
+    def _allow_for_weights_by_score(self) -> None:
+        """Sampling non-clicks adds the most noise at high scores, which is where a slope or a curve leans."""
+        if not isinstance(self.rows.dispersion, float):
+            variance = self._information(self.rows.information * self.rows.dispersion) / self._dispersion**2
+            assumed = self.information / self._dispersion
+            self._dispersion = self._dispersion * np.maximum(variance.sum(axis=0) / (assumed.sum(axis=0) + TINY), 1)
 
     def _own_share(self) -> Floats | float:
         """The share of each coefficient's information that no other effect would take up."""
@@ -87,7 +94,7 @@ class Effect(ABC):
     def _gradient(self) -> Floats: ...
 
     @abstractmethod
-    def _information(self) -> Floats: ...
+    def _information(self, by_row: Floats) -> Floats: ...
 
     @abstractmethod
     def _change(self, step: Floats) -> Floats:
@@ -148,8 +155,8 @@ class Offset(Line):
     def _gradient(self) -> Floats:
         return self.groups.sum(self.rows.gradient)[:, None]
 
-    def _information(self) -> Floats:
-        return self.groups.sum(self.rows.information)[:, None]
+    def _information(self, by_row: Floats) -> Floats:
+        return self.groups.sum(by_row)[:, None]
 
     def _change(self, step: Floats) -> Floats:
         return step[:, 0].take(self.groups.codes)
@@ -168,12 +175,13 @@ class Slope(Line):
         super().__init__(rows, groups)
         self._centres = groups.sum(rows.mass * rows.raw) / (groups.sum(rows.mass) + TINY)
         self._feature = (rows.raw - self._centres.take(groups.codes)) / rows.spread[1]
+        self._allow_for_weights_by_score()
 
     def _gradient(self) -> Floats:
         return self.groups.sum(self.rows.gradient * self._feature)[:, None]
 
-    def _information(self) -> Floats:
-        return self.groups.sum(self.rows.information * self._feature**2)[:, None]
+    def _information(self, by_row: Floats) -> Floats:
+        return self.groups.sum(by_row * self._feature**2)[:, None]
 
     def _change(self, step: Floats) -> Floats:
         return step[:, 0].take(self.groups.codes) * self._feature

@@ -22,7 +22,7 @@ from clickcal.calibration.segments import OVERALL, Floats, Segment, crossed_valu
 from clickcal.errors import ClickcalError
 from clickcal.times import SLOT, format_duration, iso
 
-NEW_DOUBT = 6.5
+NEW_DOUBT = 6.0
 """The log Bayes factor that a new effect must exceed. It is high because every refit tries every effect again."""
 FAMILIAR_DOUBT = 1.0
 """The same for an effect that the current map has, so that a real one does not come and go."""

@@ -61,9 +61,14 @@ class Rows:
         return self._groups[columns]
 
     @cached_property
+    def click_information(self) -> Floats:
+        """The information as the clicks tell it: this has the same expectation where the scores are right."""
+        return self.weight * self.sample.clicked * (1 - expit(self.logits))
+
+    @cached_property
     def mass(self) -> Floats:
         """About how much information each row will hold once it is fitted, whatever the scores' present error."""
-        return self.information + self.weight * self.sample.clicked * (1 - expit(self.logits))
+        return self.information + self.click_information
 
     @cached_property
     def spread(self) -> tuple[float, float]:

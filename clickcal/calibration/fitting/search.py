@@ -14,6 +14,8 @@ Doubt = Callable[[Effect], float]
 """The log Bayes factor that an effect must exceed."""
 
 MAX_CROSSES = 40
+SMALL_CROSS = 64
+"""A cross of up to this many segments is tried for slopes and curves even if it has no offset."""
 CURVE_CLICKS = 50
 """A segment with less evidence than this many clicks gets no curve of its own."""
 PLAIN_GAIN = 8.0
@@ -36,7 +38,7 @@ class Search:
         parts = [(), *((column,) for column in columns), *named]
         self.dimensions = sorted(map(rows.groups, dict.fromkeys(parts)), key=lambda g: (len(g.columns), g.count))
         self._bare = self._crosses(columns)
-        """Crosses that nobody named. They have only an offset until that proves real."""
+        """Crosses that nobody named. At first they have only an offset."""
         self.effects: list[Effect] = [Offset(rows, groups) for groups in (*self.dimensions, *self._bare)]
         self._add_shapes(self.dimensions)
 
@@ -104,10 +106,10 @@ class Search:
                 effect.update(doubt(effect))
 
     def refine(self, doubt: Doubt) -> None:
-        """Try every effect again now that the large errors are gone, and with it the shapes of real crosses."""
+        """Try every effect again now that the large errors are gone, and with it the shapes of crosses."""
         self.polish(self.active, 2)
-        real = [groups for groups in self._bare if any(effect.groups is groups for effect in self.active)]
-        self._add_shapes(real)
+        real = {effect.groups for effect in self.active}
+        self._add_shapes(groups for groups in self._bare if groups in real or groups.count <= SMALL_CROSS)
         self.sweep(doubt)
         if self.shifts:
             self.shifts.drop_needless()

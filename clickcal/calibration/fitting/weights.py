@@ -14,7 +14,9 @@ def dispersion(sample: Sample, logits: Floats) -> Floats | float:
     logs often keep every click and a share of the rest. Unlike squared residuals, this is right at zero clicks.
     """
     weight, clicked = sample.weight, sample.clicked > 0
-    if (weight == 1).all() or _holds_counts(sample):
+    if weight.min() == weight.max():
+        return float(weight[0])
+    if _holds_counts(sample):
         return 1.0
     if clicked.all() or not clicked.any():
         return weight
