@@ -43,11 +43,11 @@ def ece(bins: Bins) -> float:
     return float(divide(np.abs(gaps).sum(), bins.impressions.sum()))
 
 
-def by_band(bins: Bins, design: float) -> tuple[Ints, Ratios]:
+def by_band(bins: Bins, click_unit: float, miss_units: float) -> tuple[Ints, Ratios]:
     """The occupied bands and their sums: a reliability table."""
     bands, band = np.unique(band_of(bins.edge), return_inverse=True)
     impressions, predicted, clicks = (np.bincount(band, column).astype(float) for column in bins[1:])
-    return bands, Ratios(impressions, predicted, clicks, np.full(len(bands), design))
+    return bands, Ratios(impressions, predicted, clicks, np.full(len(bands), click_unit), miss_units)
 
 
 class Estimate(NamedTuple):

@@ -20,28 +20,34 @@ def divide(top: ArrayLike, bottom: ArrayLike, otherwise: ArrayLike = np.nan) -> 
 class Ratios:
     """Expected and real clicks, one entry per segment.
 
-    Clicks are taken to be binomial, after dividing clicks and impressions by `design` (the method of Korn and
-    Graubard). That is exact for equal scores, right at zero clicks, and cautious where the scores differ.
+    Clicks and non-clicks are each counted in units that are as good as independent rows, and those counts are taken
+    to be binomial. That is exact for equal scores, also where only the non-clicks were sampled; right at zero clicks;
+    and cautious where the scores differ.
     """
 
     impressions: Floats
     expected: Floats
     clicks: Floats
-    design: Floats
-    """The variance of `clicks - expected`, as a multiple of the binomial one."""
+    click_unit: Floats
+    """How many clicks tell as much as one independent click. It is 1 without weights and users."""
+    miss_units: Floats | float = 1.0
+    """The same for non-clicks, as a multiple of `click_unit`."""
 
     @classmethod
     def of(cls, summary: Summary) -> "Ratios":
+        click_weight, miss_units = _weights(summary)
+        sums = summary.sums
         return cls(
-            summary.sums["impressions"],
-            summary.expected,
-            summary.sums["clicks"],
-            _weight_effects(summary) * user_effects(summary),
+            sums["impressions"], summary.expected, sums["clicks"], click_weight * user_effects(summary), miss_units
         )
 
     def take(self, rows: ArrayLike) -> "Ratios":
-        picked = np.asarray(rows)
-        return Ratios(self.impressions[picked], self.expected[picked], self.clicks[picked], self.design[picked])
+        return Ratios(*(np.broadcast_to(column, self.clicks.shape)[np.asarray(rows)] for column in vars(self).values()))
+
+    @property
+    def design(self) -> Floats:
+        """The design effect: the variance of `clicks - expected`, as a multiple of the binomial one."""
+        return self.click_unit * (1 + (self.miss_units - 1) * self.expected / self.impressions)
 
     @property
     def ratio(self) -> Floats:
@@ -54,15 +60,16 @@ class Ratios:
         return self.design * np.maximum(1 - self.expected / self.impressions, 0.01)
 
     def _counts(self) -> tuple[Floats, Floats]:
-        """As many independent clicks and non-clicks as would tell the same."""
-        return self.clicks / self.design, np.maximum(self.impressions - self.clicks, 0) / self.design
+        misses = np.maximum(self.impressions - self.clicks, 0)
+        return self.clicks / self.click_unit, misses / (self.click_unit * self.miss_units)
 
     def rate_interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The Clopper–Pearson interval of the click rate."""
         hits, misses = self._counts()
         tail = (1 - level) / 2
         low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0.0)
-        return low, np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1.0)
+        high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - tail), 1.0)
+        return _scale_odds(low, 1 / self.miss_units), _scale_odds(high, 1 / self.miss_units)
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """The interval of the ratio. Without clicks it has no upper end, which is then infinite."""
@@ -71,7 +78,8 @@ class Ratios:
         return divide(mean_score, high, 0.0), divide(mean_score, low, np.inf)
 
     def _rate_at(self, ratio: float | Floats) -> Floats:
-        return np.minimum(self.expected / self.impressions / ratio, 1)
+        """The clicks' share of the counts, if the true ratio were `ratio`."""
+        return _scale_odds(np.minimum(self.expected / self.impressions / ratio, 1), self.miss_units)
 
     def p_above(self, ratio: float | Floats) -> Floats:
         """The chance of so few clicks if the true ratio were `ratio`: small where it is really higher."""
@@ -84,29 +92,35 @@ class Ratios:
         return np.where(hits > 0, betainc(hits, misses + 1, self._rate_at(ratio)), 1.0)
 
 
+def _scale_odds(chance: Floats, factor: float | Floats) -> Floats:
+    return chance * factor / (chance * factor + (1 - chance))
+
+
 def user_effects(summary: Summary) -> Floats:
     return np.array([summary.design_effects.get(segment, 1.0) for segment in summary.segments])
 
 
-def _weight_effects(summary: Summary) -> Floats:
-    """The design effect of sampling: 1 without weights, and w where every row has weight w.
+def _weights(summary: Summary) -> tuple[Floats, Floats]:
+    """What a click weighs in each segment, and how many times that a non-click does.
 
-    With w the mean weight of a click, m = Σ weight × score² / predicted and q = Σ weight² × score² / predicted, it is
-    w + (q − w × m) / (1 − m). The second term is the noise in the predicted clicks, from sampled non-clicks.
+    Both are means weighted by size, such as Σ weight² / Σ weight. A thin segment may by chance hold no clicked row,
+    or no other, so each mean is padded with what such a row would weigh going by the whole log.
     """
     sums = summary.sums
     if not summary.segments:
-        return np.zeros(0)
-    clicks, predicted = sums["clicks"], sums["predicted"]
-    # Clicks that were expected but not seen have no weight of their own. They get that of the segment's rows, times
-    # what a click weighs against such a row overall (far less, where only the non-clicks were sampled).
+        return np.zeros(0), np.zeros(0)
+    clicks, predicted, overall = sums["clicks"], sums["predicted"], summary.segments.index(OVERALL)
     row_weight = divide(sums["predicted_weights"], predicted, 1.0)
-    overall = summary.segments.index(OVERALL)
-    seen_weight = divide(sums["click_squares"], clicks, row_weight)
-    unseen_weight = row_weight * divide(seen_weight[overall], row_weight[overall], 1.0)
-    unseen = np.maximum(summary.expected - clicks, 0) + unseen_weight
-    click_weight = (sums["click_squares"] + unseen * unseen_weight) / (clicks + unseen)
+    usual = row_weight * divide(sums["click_squares"], clicks, row_weight)[overall] / row_weight[overall]
+    unseen = np.maximum(summary.expected - clicks, 0) + usual
+    click_weight = (sums["click_squares"] + unseen * usual) / (clicks + unseen)
 
-    m, q = (divide(sums[name], predicted, 0.0) for name in ("score_squares", "predicted_squares"))
-    more_than_expected = np.clip(divide(clicks, summary.expected, 1.0), 1, 10)
-    return click_weight + np.maximum(q - click_weight * m, 0) * more_than_expected / np.maximum(1 - m, 0.05)
+    # A non-click counts by its score, which is what it adds to the predicted clicks.
+    mean_score = predicted / sums["impressions"]
+    scores = np.maximum(predicted - sums["click_scores"], 0)
+    weighted = np.maximum(sums["predicted_weights"] - sums["click_products"], 0)
+    usual = click_weight * divide(weighted, scores, click_weight)[overall] / click_weight[overall]
+    miss_weight = divide(weighted + usual**2 * mean_score, scores + usual * mean_score, click_weight)
+    # Sampled non-clicks with unequal scores make the predicted clicks noisier than their number alone would.
+    unevenness = divide(sums["score_squares"], predicted * mean_score, 1.0)
+    return click_weight, 1 + np.maximum(miss_weight / click_weight - 1, 0) * unevenness

@@ -33,12 +33,14 @@ def judge_pool(ratios: Ratios, noise: Floats, tolerance: float, alpha: float) ->
     (expected − clicks)² − noise is unbiased for the square of a segment's true gap in clicks, however few it has.
     Divided by the segment's size, and summed, it follows a scaled and shifted noncentral chi-squared law.
     """
-    # A ratio is relative to the clicks, but in a small segment they are too unsteady to divide by.
-    steady = np.minimum(ratios.expected, ratios.clicks) >= _STEADY_CLICKS * ratios.design
-    size = np.where(steady, ratios.clicks, ratios.expected)
+    # A size must not move with the gap. Where non-clicks were sampled the expected clicks do, so the real ones help.
+    size = ratios.expected + (ratios.clicks - ratios.expected) * (1 - ratios.click_unit / ratios.design)
+    variance = size * ratios.dispersion
+    # A ratio is relative to the real clicks, which only a large segment has enough of to divide by.
+    size = np.where(np.minimum(ratios.expected, ratios.clicks) >= _STEADY_CLICKS * ratios.design, ratios.clicks, size)
     # One click more in the divisor keeps a stray click or two in a tiny segment from deciding for all.
     weight = 1 / (size + ratios.design)
-    total, chance = weight @ size**2, weight * ratios.expected * ratios.dispersion
+    total, chance = weight @ size**2, weight * variance
     if not (total > 0 and chance @ chance > 0):
         return PoolTest("inconclusive", np.nan, np.nan, np.nan)
     square = max(weight @ ((ratios.expected - ratios.clicks) ** 2 - noise) / total, 0)

@@ -112,9 +112,10 @@ def entries_of(summary: Summary, ratios: Ratios, **more: Floats) -> list[Entry]:
         **more,
     )
     bins: Mapping[Segment, Bins] = {**summary.segment_bins, OVERALL: summary.bins}
+    units = zip(*np.broadcast_arrays(ratios.click_unit, ratios.miss_units), strict=True)
     entries = [
-        {"dimension": segment.dimension, "value": segment.value} | entry | _detail(bins.get(segment), design)
-        for segment, entry, design in zip(summary.segments, entries, ratios.design, strict=True)
+        {"dimension": segment.dimension, "value": segment.value} | entry | _detail(bins.get(segment), *unit)
+        for segment, entry, unit in zip(summary.segments, entries, units, strict=True)
     ]
     # Each band has its own design effect, since one user's rows are spread over the bands.
     bands = sorted((BAND_NAMES.index(each.value), row) for row, each in enumerate(summary.segments) if each[0] == BAND)
@@ -124,10 +125,10 @@ def entries_of(summary: Summary, ratios: Ratios, **more: Floats) -> list[Entry]:
     return entries
 
 
-def _detail(bins: Bins | None, design: float) -> Entry:
+def _detail(bins: Bins | None, click_unit: float, miss_units: float) -> Entry:
     if bins is None:
         return {"auc": None, "ece": None, "reliability": None}
-    table = _reliability(*metrics.by_band(bins, design))
+    table = _reliability(*metrics.by_band(bins, click_unit, miss_units))
     return {"auc": number(metrics.auc(bins)), "ece": number(metrics.ece(bins)), "reliability": table}
 
 

@@ -18,7 +18,7 @@ MARGIN = 0.7
 RULED_OUT = 2
 """To pass, an error of this many times the tolerance must be ruled out."""
 MAJOR_SHARE = 0.05
-"""A segment with this share of the predicted clicks must pass, and not merely avoid failing."""
+"""A segment with over this share of the predicted clicks must pass, and not merely avoid failing."""
 SLACK = 1e-6
 """Added to each limit, so that the rounding of scores, even to float32, does not move it."""
 

@@ -24,22 +24,33 @@ class SegmentTests(NamedTuple):
 
 
 def judge_segments(ratios: Ratios, tolerance: Floats, alpha: Floats) -> SegmentTests:
-    """Fail outside the band and significantly beyond the margin, at the two-sided level `alpha`.
+    """Fail outside the band and significantly beyond the margin, at the level `alpha` for both sides together.
 
     Pass inside the band, where the 90% interval rules out twice the tolerance.
     """
     ratio = divide(ratios.expected, ratios.clicks, np.inf)
     high, low = ratio > 1 + tolerance + SLACK, ratio < 1 - tolerance - SLACK
-    fails = high & (ratios.p_above(1 + MARGIN * tolerance) < alpha / 2)
-    fails |= low & (ratios.p_below(1 - MARGIN * tolerance) < alpha / 2)
+    tail = _tail_level(ratios, tolerance, alpha)
+    fails = high & (ratios.p_above(1 + MARGIN * tolerance) < tail)
+    fails |= low & (ratios.p_below(1 - MARGIN * tolerance) < tail)
     bounded = np.maximum(ratios.p_below(1 + RULED_OUT * tolerance), ratios.p_above(1 - RULED_OUT * tolerance)) < 0.05
     verdict = np.where(fails, "fail", np.where(bounded & ~high & ~low, "pass", "inconclusive"))
 
-    z_fail = -ndtri(alpha / 2)
+    z_fail = -ndtri(tail)
     needed = _clicks_to_settle(ratios, ratio, tolerance, z_fail, high | low) - ratios.clicks
     needed = round_up(np.maximum(needed, np.maximum(0.02 * ratios.clicks, 1)))
     detectable = _detectable(ratios, tolerance, z_fail)
     return SegmentTests(verdict, np.where(verdict == "inconclusive", needed, np.nan), detectable)
+
+
+def _tail_level(ratios: Ratios, tolerance: Floats, alpha: Floats) -> Floats:
+    """Half of alpha in a thin segment, and nearly all of it in a large one.
+
+    The worst case is a true ratio at one end of the margin. With many clicks it cannot stray past the other end, which
+    is `width` standard errors away: that tail is smaller by a factor of at least exp(z × width).
+    """
+    width = 2 * MARGIN * tolerance * np.sqrt(ratios.expected / ratios.dispersion)
+    return alpha / (1 + np.exp(ndtri(alpha) * width))
 
 
 def clicks_to_pass(ratios: Ratios, tolerance: Floats) -> Floats:

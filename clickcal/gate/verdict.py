@@ -80,11 +80,14 @@ def _segment_entries(
     for dimension, rows in dimensions.items():
         tolerance[rows] = rules.tolerance_of(dimension)
         share[rows] = divide(ratios.expected[rows], ratios.expected[rows].sum(), 1 / len(rows))
-        # Large segments matter most, so most of the chance of a false alarm is spent on them.
-        alpha[rows] = ALPHA_SEGMENTS / len(dimensions) * (0.8 * share[rows] + 0.2 / len(rows))
+        # Large segments matter most, so half of the chance of a false alarm is spent by size, and half evenly.
+        alpha[rows] = ALPHA_SEGMENTS / len(dimensions) * (share[rows] + 1 / len(rows)) / 2
     tests = judge_segments(ratios, tolerance, alpha)
     required = set(rules.required)
-    must_pass = (share >= MAJOR_SHARE - SLACK) | rules.strict | [segment in required for segment in summary.segments]
+    # A share is an estimate too. Of twenty equal segments, a random half would otherwise have to pass alone.
+    share_error = divide(np.sqrt(summary.sums["predicted_squares"]), summary.sums["predicted"], 0.0) * share
+    major = share - 2 * np.minimum(share_error, MAJOR_SHARE / 40) >= MAJOR_SHARE
+    must_pass = major | rules.strict | [segment in required for segment in summary.segments]
 
     entries = entries_of(
         summary, ratios, tolerance=tolerance, clicks_needed=tests.clicks_needed, detectable=tests.detectable

@@ -13,20 +13,26 @@ from typing import Any
 from scipy.special import pdtrc
 
 from clickcal.errors import ClickcalError
+from clickcal.storage.logs import keep
 from clickcal.storage.sql import Connection, Relation, add_up, gather, segment_sql
 
 _KEPT = 512
-_RUNS = {"single": 1, "runs": 8}
+_KINDS = ("single", "runs")
+_RUN = 8
 _FALSE_REFUSALS = 1e-5
 
 
-def _hashes(relation: Relation, columns: Sequence[str], run: int) -> str:
-    """48 bits for each run of clicks. MD5 stays the same across DuckDB's versions, and float32 across file formats."""
+def _hashes(connection: Connection, relation: Relation, columns: Sequence[str]) -> str:
+    """A table with 48 bits for each click and for the run that it ends.
+
+    MD5 stays the same across DuckDB's versions, and float32 across file formats.
+    """
     click = f"concat_ws(chr(31), {', '.join(['score::FLOAT::VARCHAR', *map(segment_sql, sorted(columns))])})"
-    earlier = "".join(f" || lag(click, {back}) OVER ()" for back in range(1, run))
-    clicks = f"SELECT {click} AS click FROM _log WHERE clicked::BOOLEAN AND weight > 0"
-    hashed = f"SELECT (md5_number_lower(click{earlier}) >> 16)::BIGINT AS hash FROM ({clicks})"
-    return gather(relation, f"FROM ({hashed}) WHERE hash IS NOT NULL")
+    single = (
+        f"SELECT (md5_number_lower({click}) >> 16)::BIGINT AS single FROM _log WHERE clicked::BOOLEAN AND weight > 0"
+    )
+    run = " + ".join(f"{2 * back + 1} * lag(single, {back}) OVER ()" for back in range(_RUN))
+    return keep(connection, gather(relation, f"SELECT single, ({run}) % {2**48} AS runs FROM ({single})"))
 
 
 def _count(connection: Connection, relation: Relation) -> tuple[int, int]:
@@ -34,24 +40,29 @@ def _count(connection: Connection, relation: Relation) -> tuple[int, int]:
     return int(rows), int(clicks)
 
 
-def _smallest(connection: Connection, hashes: str, where: str = "true", most: int = _KEPT) -> dict[int, int]:
-    query = f"SELECT hash, count(*) FROM {hashes} WHERE {where} GROUP BY hash ORDER BY hash LIMIT {most}"
-    return dict(connection.sql(query).fetchall())
+def _smallest(connection: Connection, hashes: str, kind: str, among: Sequence[int] = ()) -> dict[int, int]:
+    """How often each of the smallest hashes occurs."""
+    where = f"{kind} IN (SELECT unnest({list(among)}))" if among else f"{kind} IS NOT NULL"
+    return dict(
+        connection.sql(
+            f"SELECT {kind}, count(*) FROM {hashes} WHERE {where} GROUP BY 1 ORDER BY 1 LIMIT {_KEPT}"
+        ).fetchall()
+    )
 
 
 def fingerprint(connection: Connection, relation: Relation, columns: Sequence[str]) -> dict[str, Any]:
     """The smallest hashes of the relation's clicks, as JSON values."""
-    rows, clicks = _count(connection, relation)
+    (rows, clicks), hashes = _count(connection, relation), _hashes(connection, relation, columns)
     found: dict[str, Any] = {"columns": list(columns), "rows": rows, "clicked_rows": clicks}
-    for name, run in _RUNS.items():
-        counts = _smallest(connection, _hashes(relation, columns, run))
+    for kind in _KINDS:
+        counts = _smallest(connection, hashes, kind)
         once = [hash for hash, count in counts.items() if count == 1]
-        # In a sorted log the few runs that occur once are the borders of its blocks, which any sorted log has.
-        if run == 1 or len(once) > sum(counts.values()) / 2:
-            twice = sum(count == 2 for count in counts.values())
-            found[name] = {"once": "".join(f"{hash:012x}" for hash in once), "twice": twice}
-        if run == 1:
+        if kind == "single":
             found["checksum"] = _checksum(counts)
+        elif len(once) <= sum(counts.values()) / 2:
+            continue  # In a sorted log these are the borders of its blocks, which any log sorted alike has too.
+        twice = sum(count == 2 for count in counts.values())
+        found[kind] = {"once": "".join(f"{hash:012x}" for hash in once), "twice": twice}
     return found
 
 
@@ -63,20 +74,18 @@ def holds_seen_rows(connection: Connection, relation: Relation, seen: Any) -> bo
     """Whether the relation shares rows with the one that gave the fingerprint `seen`."""
     try:
         columns, size = [str(name) for name in seen["columns"]], (int(seen["rows"]), int(seen["clicked_rows"]))
-        sketches = {name: _read_sketch(seen[name]) for name in _RUNS if name in seen}
+        sketches = {kind: _read_sketch(seen[kind]) for kind in _KINDS if kind in seen}
     except (KeyError, TypeError, ValueError):
         raise ClickcalError("The map's record of the rows that it was fitted on is damaged; fit it again.") from None
     rows, clicks = _count(connection, relation)
     if not clicks or not size[1]:
         return False
-    if (rows, clicks) == size and _checksum(_smallest(connection, _hashes(relation, columns, 1))) == seen.get(
-        "checksum"
-    ):
+    hashes = _hashes(connection, relation, columns)
+    if (rows, clicks) == size and _checksum(_smallest(connection, hashes, "single")) == seen.get("checksum"):
         return True
-    for name, (once, twice) in sketches.items():
+    for kind, (once, twice) in sketches.items():
         if once:
-            hashes = _hashes(relation, columns, _RUNS[name])
-            again = len(_smallest(connection, hashes, f"hash IN (SELECT unnest({once}))", len(once)))
+            again = len(_smallest(connection, hashes, kind, once))
             by_chance = (2 * twice + 4 * twice**0.5 + 1) * clicks / size[1]
             if again > 1 and pdtrc(again - 1, by_chance) < _FALSE_REFUSALS:
                 return True

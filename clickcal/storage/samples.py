@@ -11,7 +11,7 @@ from clickcal.storage.sql import Connection, Relation, add_up, column_names, gat
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SAMPLE_ROWS = 500_000
+SAMPLE_ROWS = 400_000
 
 
 class _Totals(NamedTuple):

@@ -9,6 +9,8 @@ USER_ROWS = 1_000_000
 """About this many rows are looked at: all the rows of some users, who are picked by a hash of their name."""
 _CREDIBLE_CLICKS = 100
 """With this many clicks, a segment's own estimate counts for as much as its dimension's."""
+_DOUBT = 8
+"""A variance from n users is raised by this / n, which does at the gate's levels what Student's t would."""
 
 
 def _sampled(connection: Connection, relation: Relation, values: str) -> str:
@@ -34,6 +36,9 @@ def design_effects(connection: Connection, relation: Relation, dimensions: Seque
     weight × (clicked − score / ratio). That is too noisy in a thin segment, and zero in one without clicks. So each
     dimension also gives one variance τ² of the users' effects on the logit, by which a pair's covariance is
     τ² × v × v′ with v = score × (1 − score). A segment gets that, and more as far as its own clicks show more.
+
+    Fitting a segment's ratio hides the share `lost` of its variance, all of it where it has one user. So τ² is
+    corrected for that, and is never taken below that of the whole log.
     """
     present = column_names(connection, relation)
     if "user" not in present:
@@ -49,7 +54,9 @@ def design_effects(connection: Connection, relation: Relation, dimensions: Seque
         SELECT {literal(name)} AS dimension, label, sum(clicked_rows) AS clicked_rows, sum(v * v - vv) AS pairs,
             coalesce(sum(c) / nullif(sum(e), 0), 1) AS t,
             sum(c * c - cc) - 2 * t * sum(c * e - ce) + t * t * sum(e * e - ee) AS own,
-            greatest(sum(cc - 2 * ce + ee), sum(v)) AS independent
+            greatest(sum(cc - 2 * ce + ee), sum(v)) AS independent,
+            coalesce(sum(e * e) / nullif(sum(e) * sum(e), 0), 1) AS lost,
+            (sum(cc) - 2 * t * sum(ce) + t * t * sum(ee)) * lost AS lost_variance
         FROM (
             SELECT label_{place} AS label, count_if(c > 0) AS clicked_rows, sum(c * c) AS cc, sum(c * e) AS ce,
                 sum(e * e) AS ee, sum(v * v) AS vv, sum(c) AS c, sum(e) AS e, sum(v) AS v
@@ -59,12 +66,18 @@ def design_effects(connection: Connection, relation: Relation, dimensions: Seque
     )
     found = connection.sql(
         f"""
-        WITH sampled AS MATERIALIZED (FROM {_sampled(connection, relation, values)})
+        WITH sampled AS MATERIALIZED (FROM {_sampled(connection, relation, values)}),
+        spreads AS (
+            SELECT *, (1 + {_DOUBT} * lost) AS doubt,
+                sum(own + lost_variance) OVER whole / greatest(sum(pairs * (1 - lost)) OVER whole, 1e-9) AS spread
+            FROM ({per_segment}) WINDOW whole AS (PARTITION BY dimension)
+        ),
+        overall AS (FROM spreads WHERE dimension = {literal(OVERALL.dimension)})
         SELECT dimension, label, 1 + (shared + greatest(own - shared, 0) * credibility) / independent
         FROM (
-            SELECT *, clicked_rows / (clicked_rows + {_CREDIBLE_CLICKS}) AS credibility,
-                greatest(pairs * sum(own) OVER whole / nullif(sum(pairs) OVER whole, 0), 0) AS shared
-            FROM ({per_segment}) WINDOW whole AS (PARTITION BY dimension)
+            SELECT segment.*, segment.clicked_rows / (segment.clicked_rows + {_CREDIBLE_CLICKS}) AS credibility,
+                greatest(segment.pairs, 0) * greatest(segment.spread, overall.spread, 0) * overall.doubt AS shared
+            FROM spreads AS segment, overall
         ) WHERE independent > 0"""
     ).fetchall()
     return {Segment(dimension, label): effect for dimension, label, effect in found}
