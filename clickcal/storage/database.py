@@ -58,9 +58,7 @@ class Database:
             _open_files.add(self._path)
 
     def _connect(self) -> Cursor:
-        if self._path is None:
-            return self._scratch.enter_context(scratch_database())
-        connection = connect(self._path)
+        connection = connect(self._path) if self._path else self._scratch.enter_context(scratch_database())
         # Each checkpoint compresses the newest row group anew, which at the default 16 MB takes a third of ingest.
         connection.execute("SET checkpoint_threshold = '128MB'")
         return connection

@@ -45,7 +45,7 @@ def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window
         return now
     earliest = timestamp(first_awaited if first_click is None else min(times) - window)
     pairs = cursor.sql(
-        f"SELECT * FROM (FROM impressions WHERE {own} AND clicked IS NULL AND _batch <= {batch}"
+        f"SELECT id, shown.ts, _click FROM (FROM impressions WHERE {own} AND clicked IS NULL AND _batch <= {batch}"
         f" AND ts BETWEEN {earliest} AND {timestamp(max(times) + CLOCK_SKEW)}) AS shown"
         f" JOIN (SELECT id, ts AS _click FROM clicks WHERE _batch <= {batch}"
         f" AND ts BETWEEN {timestamp(min(times))} AND {timestamp(max(times))}) AS click USING (id)"
@@ -56,15 +56,18 @@ def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window
     if not len(pairs):
         return now
     cursor.register("pairs", _one_to_one(pairs))
-    cursor.execute(f"{insert} FROM pairs")
+    # The other columns are fetched apart, since reading them for the whole click window would triple the search.
+    shown = f"{own} AND ts >= {timestamp(pc.min(pairs['ts']).value / 1e6)}"
+    cursor.execute(f"{insert} FROM (FROM impressions WHERE {shown}) JOIN pairs USING (id, ts)")
     return now._replace(last_click=_latest(now.last_click, pc.max(pairs["_click"]).value / 1e6))
 
 
 def _one_to_one(pairs: pa.Table) -> pa.Table:
     """A click goes to the nearest impression with its id, and an impression keeps its nearest click."""
     pairs = pairs.take(pc.sort_indices(pc.abs(pc.subtract(pairs["_click"], pairs["ts"]))))
-    swap = {"ts": "_click", "_click": "ts"}
-    return without_repeats(without_repeats(pairs.rename_columns(swap), "clicks").rename_columns(swap), "impressions")
+    for _ in ("by click", "by impression"):  # each is a key of id and ts, once the two times have changed places
+        pairs = without_repeats(pairs.rename_columns({"ts": "_click", "_click": "ts"}), "clicks")
+    return pairs
 
 
 def _latest(*times: float | None) -> float | None:
