@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from clickcal.calibration.segments import Segment
+from clickcal.calibration.segments import BAND, OVERALL, Segment
 from clickcal.gate.rules import RULED_OUT
 
 Fields = Mapping[str, Any]
@@ -39,7 +39,8 @@ def severity(entry: Fields) -> float:
     """The Poisson deviance of a segment's clicks. It ranks a cause above the segments that merely contain it."""
     clicks, expected = entry["clicks"], max(entry["expected"], 1e-12)
     deviance = expected - clicks + (clicks * math.log(clicks / expected) if clicks else 0)
-    return 2 * deviance / entry["design_effect"]
+    # Where a band or the whole holds the very same rows, the named segment says more.
+    return 2 * deviance / entry["design_effect"] * (1 - 1e-6 if entry["dimension"] in (BAND, OVERALL.dimension) else 1)
 
 
 def _ratio_clause(entry: Fields) -> str:

@@ -143,7 +143,7 @@ def _connected(address: str) -> Iterator[Any]:
             )
             target = stack.enter_context(cluster)
         try:
-            client = stack.enter_context(Client(target, timeout=PATIENCE, set_as_default=False))
+            client = stack.enter_context(Client(target, timeout=PATIENCE))
         except (OSError, ValueError) as error:
             raise UnavailableError(f"No Dask scheduler answers at {address}: {_first_line(error)}") from None
         yield client

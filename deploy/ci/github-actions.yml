@@ -1,0 +1,36 @@
+# Copy to .github/workflows/calibration.yml. Set the repository variable CLICKCAL_SOURCE to where pip finds clickcal:
+# a git URL such as git+https://git.example.com/ads/clickcal.git@v0.1.0, or a path in your checkout.
+name: calibration
+
+on:
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install clickcal
+        env:
+          CLICKCAL_SOURCE: ${{ vars.CLICKCAL_SOURCE }}
+        run: pip install "${CLICKCAL_SOURCE:?set this repository variable}"
+
+      # Your own step goes here: score held-out impressions with the candidate model, into holdout.parquet.
+
+      # Fails on any verdict but a pass, and writes the verdict to the job's summary.
+      - name: Gate
+        run: clickcal gate holdout.parquet --by device,format,country --junit gate.xml --html gate.html
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: calibration
+          path: |
+            gate.xml
+            gate.html

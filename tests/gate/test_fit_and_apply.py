@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import clickcal
+from clickcal.errors import ClickcalError
+
+
+@pytest.fixture
+def skewed(traffic):
+    return traffic(4000, video=0.6)
+
+
+@pytest.fixture
+def calibrator(skewed):
+    fitted = clickcal.fit(skewed, "format")
+    fitted.save("map.json")
+    return fitted
+
+
+def test_a_map_repairs_later_rows(calibrator, traffic):
+    later = traffic(4000, video=0.6, seed=1)
+    raw, calibrated = clickcal.check(later, "format"), clickcal.check(later, "format", map="map.json")
+    assert (raw["scores"], raw.verdict) == ("raw", "fail")
+    assert (calibrated["scores"], calibrated.verdict) == ("calibrated", "inconclusive")
+    assert calibrated.overall["predicted"] == pytest.approx(calibrator.apply(later.score, later).sum())
+
+
+def test_rows_that_the_map_saw_are_refused_however_they_come_back(calibrator, skewed, traffic):
+    skewed.sample(frac=0.1, random_state=0).to_csv("part.csv")
+    for log in (skewed, "part.csv", pd.concat([traffic(seed=1), skewed[:3000]])):
+        with pytest.raises(ClickcalError, match="fitted on rows of this log"):
+            clickcal.check(log, "device", map="map.json")
+    assert "flatter" in clickcal.evaluate(skewed, map=calibrator)["notes"][0]
+
+
+def test_few_distinct_scores_neither_hide_seen_rows_nor_make_new_ones_look_seen(traffic):
+    first, second = (log.assign(score=log.score.round(2)) for log in (traffic(), traffic(seed=1)))
+    calibrator = clickcal.fit(first, "format")
+    assert clickcal.check(second, map=calibrator)["scores"] == "calibrated"
+    for log in (first.sample(frac=1, random_state=0), pd.concat([first, second]), first[:4000]):
+        with pytest.raises(ClickcalError, match="fitted on rows of this log"):
+            clickcal.check(log, map=calibrator)
+
+
+def test_calibrate_learns_from_the_earlier_rows_alone(skewed, traffic):
+    log = pd.concat([skewed, traffic(4000, seed=1)], ignore_index=True)
+    shuffled = log.assign(ts=1.8e9 + log.index).sample(frac=1, random_state=0)
+    for rows in (log, shuffled):
+        result = clickcal.check(rows, "format", calibrate=True)
+        assert result.overall["clicks"] == log.clicked[len(skewed) :].sum()
+        assert any(reason.startswith("FAIL format=video: predicts 1.") for reason in result.reasons)
+
+
+def test_fit_explains_its_map_and_never_writes_over_the_log(cli, skewed):
+    skewed.to_parquet("log.parquet")
+    assert "format=video" in cli("fit", "log.parquet", "--by", "format", "--out", "map.json").stdout
+    assert "one of the inputs" in cli("fit", "log.parquet", "--by", "format", "--out", "log.parquet").stderr
+    assert len(pd.read_parquet("log.parquet")) == len(skewed)
+
+
+def test_apply_in_place_keeps_the_users_text_and_can_be_repeated(cli, calibrator):
+    lines = ["Zip;pCTR;Format;note", "007;0,10;video;NO", '010;2e-1; image;"a;b"']
+    Path("log.csv").write_text("\n".join(lines) + "\n")
+    for _ in range(2):
+        assert not cli("apply", "log.csv", "--map", "map.json", "--out", "log.csv", "--column", "score=pctr").returncode
+    own, added = zip(*(line.rsplit(";", 1) for line in Path("log.csv").read_text().splitlines()), strict=True)
+    assert (list(own), added[0]) == (lines, "calibrated")
+    assert list(map(float, added[1:])) == pytest.approx(calibrator.apply([0.1, 0.2], {"format": ["video", "image"]}))
+
+
+def test_apply_leaves_the_file_alone_when_a_row_is_bad(cli, calibrator):
+    Path("log.csv").write_text(text := "score,format\n0.1,video\n7,video\n")
+    assert cli("apply", "log.csv", "--map", "map.json", "--out", "log.csv").returncode == 2
+    assert Path("log.csv").read_text() == text
+
+
+def test_apply_keeps_order_and_types_across_batches_and_files(calibrator, traffic):
+    log = traffic(45_000).assign(row=lambda log: np.arange(len(log), dtype=np.int32))
+    log[:280_000].to_parquet("a.parquet", row_group_size=30_000)
+    log[280_000:].to_parquet("b.parquet")
+    assert clickcal.apply(["a.parquet", "b.parquet"], calibrator, "out.parquet") == len(log)
+    expected = log.assign(calibrated=calibrator.apply(log.score, log))
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected)
+    pd.testing.assert_frame_equal(clickcal.apply(log[5:9], calibrator), expected[5:9])
+
+
+def test_apply_keeps_json_values_and_leaves_other_models_uncalibrated(calibrator):
+    rows = [{"model": model, "score": 0.1, "format": "video", "tags": {"a": [1, True]}} for model in "ab"]
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    clickcal.apply("log.jsonl", calibrator, "out.jsonl", model="b")
+    written = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [row.pop("calibrated") is None for row in written] == [True, False]
+    assert written == rows
+    assert clickcal.apply("log.jsonl", calibrator, model="b")["score"].to_pylist() == [0.1, 0.1]
