@@ -26,19 +26,23 @@ async def _window(request: Request, window: Annotated[str | None, Query(examples
     return request.app.state.store.settings.window if window is None else parse_duration(window)
 
 
-async def _turn(request: Request) -> AsyncIterator[None]:
-    lane = request.app.state.queries
-    with lane.place():
-        async with lane.turn:
-            yield
+def queued(lane_name: str) -> Any:
+    """For a slow route: it waits for its turn in that lane, or gets 429 when too many are waiting."""
+
+    async def turn(request: Request) -> AsyncIterator[None]:
+        lane = getattr(request.app.state, lane_name)
+        with lane.place():
+            async with lane.turn:
+                yield
+
+    return Depends(turn, scope="function")
 
 
 TheStore = Annotated[Store, Depends(_store)]
 Model = Annotated[str, Depends(_model)]
 Window = Annotated[float, Depends(_window)]
 Limit = Annotated[int, Query(ge=1, le=10_000)]
-QUEUED = Depends(_turn, scope="function")
-"""For a route that reads many rows: it waits for its turn, or gets 429 when too many are waiting."""
+QUEUED = queued("queries")
 
 
 def options(kind: type[BaseModel]) -> Any:

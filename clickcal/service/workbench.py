@@ -3,16 +3,15 @@
 It shares a process with serving, so one run works at a time, on a size that the caller cannot raise.
 """
 
-from collections.abc import AsyncIterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Path, Query, Request
+from fastapi import APIRouter, Path, Query, Request
 from pydantic import BaseModel, ConfigDict
 
 from clickcal.service.answers import Json
 from clickcal.service.bodies import documented
-from clickcal.service.depends import TheStore, options
+from clickcal.service.depends import TheStore, options, queued
 
 if TYPE_CHECKING:
     from clickcal.replay.lineup import ChosenModel
@@ -21,16 +20,8 @@ if TYPE_CHECKING:
 TRAINING_ROWS = 60_000
 SUGGESTIONS = 12
 
-
-async def _turn(request: Request) -> AsyncIterator[None]:
-    lane = request.app.state.workbench
-    with lane.place():
-        async with lane.turn:
-            yield
-
-
 router = APIRouter(prefix="/v1/workbench")
-_IN_TURN = [Depends(_turn, scope="function")]
+_IN_TURN = [queued("workbench")]
 
 
 class Market(BaseModel):
