@@ -31,7 +31,6 @@ class Hour(NamedTuple):
     """Served / true clicks in the hour after a refit, for each format and then each device."""
     seconds: float
     published: bool
-    reason: str
 
 
 def replay(change: Change, seed: int, *, daily: int, hours: range, half_life: float | None = None) -> Iterator[Hour]:
@@ -54,9 +53,9 @@ def replay(change: Change, seed: int, *, daily: int, hours: range, half_life: fl
         result = refit(window, BY, current=current, half_life=half_life)
         seconds = time.process_time() - start
         current = result.calibrator if result.publish else current
-        following = slice(*np.searchsorted(ts, [now, now + HOUR]))
-        ratios = _ratios(current, log.take(np.arange(following.start, following.stop)), truth[following])
-        yield Hour(ratios, seconds, result.publish, result.reason)
+        following = np.arange(*np.searchsorted(ts, [now, now + HOUR]))
+        ratios = _ratios(current, log.take(following), truth[following])
+        yield Hour(ratios, seconds, result.publish)
 
 
 def _ratios(calibrator: Calibrator, rows: Sample, truth: np.ndarray) -> np.ndarray:

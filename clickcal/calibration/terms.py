@@ -11,7 +11,7 @@ from clickcal.calibration.sample import Coded
 from clickcal.calibration.segments import MISSING, OVERALL, Floats, Ints, crossed_value
 from clickcal.errors import ClickcalError, LimitError
 
-BLANKS = " \t\u00a0"
+BLANKS = " \t\r\n\u00a0"
 MAX_DIRECT_CELLS = 2048
 """A sparse table with more cells than this is searched, not indexed."""
 

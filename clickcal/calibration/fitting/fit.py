@@ -23,6 +23,8 @@ LATER_DOUBT = 0.5
 """The same for each further effect: a model that is off in one way is likely to be off in others."""
 CROSSED_DOUBT = -3.0
 """The same for a cross that splits a real cross further, which is then more likely real than not."""
+MANY_SEGMENTS = 5000
+"""An effect on more segments than this makes the map large, so it must always pass the first doubt."""
 
 
 def fit_map(
@@ -50,14 +52,13 @@ def fit_map(
 
 
 def _later_doubt(effect: Effect) -> float:
-    if not isinstance(effect, Offset):
-        return LATER_DOUBT
-    if not effect.groups.columns:
-        return -math.inf
-    crossed = any(
-        other.active and 1 < len(other.groups.columns) < len(effect.groups.columns) for other in effect.relatives
-    )
-    return CROSSED_DOUBT if crossed else LATER_DOUBT
+    width = len(effect.groups.columns)
+    if isinstance(effect, Offset):
+        if not width:
+            return -math.inf
+        if any(other.active and 1 < len(other.groups.columns) < width for other in effect.relatives):
+            return CROSSED_DOUBT
+    return FIRST_DOUBT if effect.groups.count > MANY_SEGMENTS else LATER_DOUBT
 
 
 def starting_map(method: str, negative_rate: float) -> Calibrator:

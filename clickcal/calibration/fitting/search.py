@@ -1,6 +1,7 @@
 """Which effects a map needs: the candidates, the order in which they are tried, and backfitting."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
@@ -68,9 +69,9 @@ class Search:
         self.effects.sort(key=lambda effect: len(effect.groups.columns))
         lines = [(effect, set(effect.groups.columns)) for effect in self.effects if isinstance(effect, Line)]
         for line, own in lines:
-            line.relatives = tuple(
-                other for other, theirs in lines if type(other) is type(line) and (own < theirs or theirs < own)
-            )
+            nested = (other for other, theirs in lines if type(other) is type(line) and (own < theirs or theirs < own))
+            # Weak, or a cycle would hold every row's arrays until the next full garbage collection.
+            line.relatives = tuple(map(weakref.proxy, nested))
 
     @cached_property
     def _grid(self) -> Grid:
