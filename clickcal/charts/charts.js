@@ -161,9 +161,11 @@ window.Charts = (() => {
   function forest({ series, tolerance = 0.05 }) {
     const lines = series.flatMap(({ name, points }) => points.map((point) => ({ name, tolerance, ...point })));
     // The wild ratio of a thin segment may not squeeze the band out of sight. It gets an arrow at the edge.
-    const distance = (line) => Math.min(Math.abs(Math.log(line.ratio || 1)), line.verdict === "inconclusive" ? 0.27 : Infinity);
+    const thin = (line) => line.verdict === "inconclusive";
+    const thinReach = Math.log(lines.every(thin) ? 2 : 1.25);
+    const distance = (line) => Math.min(Math.abs(Math.log(line.ratio || 1)), thin(line) ? thinReach : Infinity);
     const furthest = Math.max(0, ...lines.map(distance));
-    const edge = [1.1, 1.25, 1.5, 2].find((ratio) => Math.log(ratio) >= Math.max(furthest / 1.25, 1.5 * tolerance)) ?? 4;
+    const edge = [1.25, 1.5, 2].find((ratio) => Math.log(ratio) >= Math.max(furthest / 1.25, 1.5 * tolerance)) ?? 4;
     const place = (ratio) => clamp(50 + (35 * Math.log(ratio ?? Infinity)) / Math.log(edge), 0, 100);
     const fixed = (ratio) => (ratio == null ? "∞" : ratio.toFixed(ratio < 100 ? 2 : 0));
     function mark(className, from, to, text) {

@@ -38,7 +38,7 @@ def train(
     split = split_rows(rows, seed)
     chosen = ChosenModel(split, seed)
     scores, segments = audit_scores(split, chosen), chosen.segments(split.audit)
-    result = {
+    result: dict[str, Any] = {
         "source": rows.source,
         "simulated": rows.simulated,
         "settings": {"source": rows.source, "shares": SHARES, "rounds": ROUNDS, "resamples": RESAMPLES},

@@ -40,7 +40,7 @@ export function fill(region, ...children) {
 
 // Plotly is large, so it is fetched only once a view has its words and numbers on the screen.
 let library;
-function loadLibrary() {
+export function loadLibrary() {
   library ??= new Promise((resolve, reject) => requestAnimationFrame(() => setTimeout(() => {
     const src = document.querySelector("meta[name=chart-library]").content;
     document.head.append(h("script", { src, onload: resolve, onerror: reject }));
@@ -50,7 +50,7 @@ function loadLibrary() {
 
 // A place for a chart that is updated again and again. A text in place of the chart says why there is none.
 export function chartSlot() {
-  const [canvas, absence] = [h("div"), hint()];
+  const [canvas, absence] = [h("div"), hint("Loading…")];
   let shown;
   async function show(chart) {
     const [key, absent] = [JSON.stringify(chart), typeof chart === "string"];

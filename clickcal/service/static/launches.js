@@ -9,6 +9,7 @@ import { segmentLink } from "./ratios.js";
 
 const STEP = 8;
 const EVIDENCE = 8;
+const REASONS = 5;
 
 function modelsTable({ models, live }, window) {
   const row = (state) => [
@@ -51,7 +52,7 @@ function mapsList({ model, maps, held, version: current }, shown) {
   ];
 }
 
-function evidenceOf({ evidence, settings, model }) {
+function evidenceOf({ evidence, settings, model, reason }) {
   const chart = chartSlot();
   const points = (evidence?.segments ?? []).slice(0, EVIDENCE).map((entry) => ({
     ...entry, label: segmentName(entry), href: segmentLink(entry, { model }), note: counted(entry.clicks, "click"),
@@ -60,7 +61,7 @@ function evidenceOf({ evidence, settings, model }) {
   const given = Object.entries(settings).filter(([, value]) => value != null && JSON.stringify(value).replace(/[[\]{}]/g, ""));
   return h("div", { className: "evidence" },
     evidence && h("p", {}, `${count(evidence.overall.impressions)} impressions and ${counted(evidence.overall.clicks, "click")}, up to ${time(evidence.end)}.`),
-    evidence && h("ul", {}, evidence.reasons.slice(0, EVIDENCE).map((reason) => h("li", {}, reason))),
+    evidence && h("ul", {}, evidence.reasons.filter((text) => text !== reason).slice(0, REASONS).map((text) => h("li", {}, text))),
     chart.element,
     hint(given.map(([name, value]) => `${name}: ${value?.constructor === Object ? JSON.stringify(value) : value}`).join(" · ")));
 }

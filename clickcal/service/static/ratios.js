@@ -24,9 +24,12 @@ export async function segmentHistory({ model, history: window }, { dimension, va
   return { detail, maps, alerts: alerts.filter((alert) => alert.dimension && concerns(alert)) };
 }
 
+// The window's start can cut the first step to a few rows, whose wide interval would flatten the chart.
+const withoutSliver = (points) => points.slice(points[0]?.impressions < points[1]?.impressions / 4 ? 1 : 0);
+
 // Predicted against realised CTR over time, with alerts as spans and refits as ticks.
 export function timelineChart({ detail, alerts, maps }) {
-  const { timeline } = detail.raw.timeline.length ? detail.raw : detail.calibrated;
+  const timeline = withoutSliver((detail.raw.timeline.length ? detail.raw : detail.calibrated).timeline);
   if (!timeline.length) return "No impression in this window has had time to be clicked.";
   const column = (points, key) => points.map((point) => point[key]);
   const seconds = (iso) => Math.min(Date.parse(detail.end), Date.parse(iso ?? detail.end)) / 1000;
@@ -45,7 +48,7 @@ export function timelineChart({ detail, alerts, maps }) {
   return {
     kind: "lines", x_time: true, y_title: "CTR", y_format: ".3~p", marks: [...spans, ...ticks],
     series: [
-      ...SCORES.map((scores) => series(scores, detail[scores].timeline, "predicted")),
+      ...SCORES.map((scores) => series(scores, withoutSliver(detail[scores].timeline), "predicted")),
       { ...series("realised", timeline, "realised"), low: column(timeline, "low"), high: column(timeline, "high"), observed: true },
     ],
   };

@@ -2,7 +2,7 @@
 import { here, link } from "./address.js";
 import { alertList } from "./alerts.js";
 import { get, modelPath } from "./api.js";
-import { card, chartSlot, columns, fill, h, hint } from "./dom.js";
+import { card, chartSlot, columns, fill, h, hint, loadLibrary } from "./dom.js";
 import { counted, duration, segmentName, version } from "./format.js";
 import { pairedForest, SCORES, segmentHistory, timelineChart } from "./ratios.js";
 
@@ -60,7 +60,7 @@ export function segment() {
   const subject = { dimension, value };
   const [ratios, timeline, reliability, delay, map] = Array.from({ length: 5 }, chartSlot);
   const [verdictText, alerts, delayText, mapText] = Array.from({ length: 4 }, () => h("div"));
-  const [ratiosHeading, timelineHeading, reliabilityHeading] = Array.from({ length: 3 }, () => h("span"));
+  const [ratiosHeading, timelineHeading, reliabilityHeading] = ["Ratio", "Predicted and realised CTR", "Reliability"].map((text) => h("span", {}, text));
   return {
     element: [
       h("h1", {}, h("a", { href: link("segments") }, "Segments"), " / ", segmentName(subject)),
@@ -72,14 +72,16 @@ export function segment() {
     ],
     async update({ params, service }) {
       const summary = await get(modelPath(params.model, "overview"), { window: params.window, ...subject });
+      const row = dimension === "overall" ? summary.overall : summary.segments[0];
+      const unlisted = value === "(new)" ? "New values are watched together, and judged one by one." : "It has no impressions in this window.";
+      fill(ratiosHeading, `Ratio, last ${summary.window}`);
+      ratios.show(row ? pairedForest([row], service.tolerance, { linked: false }) : unlisted);
+      loadLibrary();
+
       const [history, curve] = await Promise.all([
         segmentHistory(summary, subject, "segment"), get(modelPath(params.model, "curve"), subject),
       ]);
       const { detail } = history;
-      const row = dimension === "overall" ? summary.overall : summary.segments[0];
-      const unlisted = detail.raw.impressions ? "These values are judged together, by the alerts." : "It has no impressions in this window.";
-      ratios.show(row ? pairedForest([row], service.tolerance, { linked: false }) : unlisted);
-      fill(ratiosHeading, `Ratio, last ${summary.window}`);
       fill(timelineHeading, `Predicted and realised CTR, last ${summary.history}`);
       fill(reliabilityHeading, `Reliability, last ${summary.history}`);
       fill(verdictText, verdictNote(row));

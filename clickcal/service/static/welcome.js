@@ -3,7 +3,7 @@ import { refresh } from "./address.js";
 import { token } from "./api.js";
 import { field, h, hint } from "./dom.js";
 
-const command = (text) => h("pre", { tabIndex: 0 }, h("code", {}, text));
+const command = (text) => h("pre", {}, h("code", {}, text));
 const alone = (...children) => h("section", { className: "card prose" }, children);
 
 export function askForToken() {
