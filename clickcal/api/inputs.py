@@ -67,6 +67,8 @@ def open_rows(
             model, several = choose_model(log, model)
             if several:
                 log = log.then(steps.query(f"FROM _log WHERE model = {literal(model or '')}"))
+        if clicks is not None:
+            _require_a_click(log)
         yield Rows(log, named, model)
 
 
@@ -77,6 +79,14 @@ def require_dimensions(log: AnyLog) -> None:
             f"Name the dimensions with --by, or as `by` in clickcal.toml. These columns could serve:"
             f" {listed(log.others)}. For the pCTR bands alone, use --by band."
         )
+
+
+def _require_a_click(log: AnyLog) -> None:
+    """Ids spelled in two ways, or a clock in another zone, would otherwise be blamed on the model."""
+    counts = add_up(log.relation, {"all_rows": "1", "clicks": "clicked"})
+    ((rows, clicks),) = log.connection.sql(counts).fetchall()
+    if rows and not clicks:
+        raise ClickcalError("No click matches an impression; check that both logs have the same ids and time zone.")
 
 
 def choose_model(log: AnyLog, model: str | None) -> tuple[str | None, bool]:

@@ -43,7 +43,7 @@ def judge_pool(ratios: Ratios, noise: Floats, tolerance: float, alpha: float) ->
     total, chance = weight @ size**2, weight * variance
     if not (total > 0 and chance @ chance > 0):
         return PoolTest("inconclusive", np.nan, np.nan, np.nan)
-    square = max(weight @ ((ratios.expected - ratios.clicks) ** 2 - noise) / total, 0)
+    square = max(float(weight @ ((ratios.expected - ratios.clicks) ** 2 - noise) / total), 0.0)
     error = float(np.sqrt(square))
     scale, freedom = chance @ chance / chance.sum() / total, chance.sum() ** 2 / (chance @ chance)
 

@@ -8,7 +8,7 @@ Parser = Callable[[str, str], str]
 """From a raw column and its DuckDB type to an expression, which is NULL where the value cannot be read."""
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
-_BLANKS = "' \t\r\n\u00a0'"
+_BLANKS = " \t\r\n\u00a0"
 _DAY_AND_MONTH = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}(?!\d)")
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -22,7 +22,16 @@ def as_text(column: str, kind: str) -> str:
         return f"CASE WHEN {whole} THEN {column}::BIGINT::VARCHAR WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
     if _NUMERIC.fullmatch(kind) or kind == "BOOLEAN":
         return f"{column}::VARCHAR"
-    return f"nullif(trim({column}::VARCHAR, {_BLANKS}), '')"
+    return f"nullif(trim({column}::VARCHAR, '{_BLANKS}'), '')"
+
+
+def as_name(column: str, kind: str) -> str:
+    """The same, but trimming, which is slow, only where needed. `as_text` is quicker on Parquet's dictionaries."""
+    if kind != "VARCHAR":
+        return as_text(column, kind)
+    padded = [f"unicode({column}) IN (-1, {', '.join(str(ord(blank)) for blank in _BLANKS)})"]
+    padded += [f"suffix({column}, '{blank}')" for blank in _BLANKS]
+    return f"CASE WHEN {' OR '.join(padded)} THEN {as_text(column, kind)} ELSE {column} END"
 
 
 def as_number(column: str, kind: str) -> str:
@@ -71,6 +80,10 @@ class Rule(NamedTuple):
     default: str | None = None
     """What an empty cell becomes, in SQL, unless the column is needed. `None` refuses an empty cell."""
 
+    @property
+    def is_text(self) -> bool:
+        return self.parse in (as_text, as_name)
+
     def fault(self, name: str, raw: str | None) -> str:
         """Why this raw value is refused."""
         if raw is None:
@@ -85,10 +98,11 @@ class Rule(NamedTuple):
 
 
 TEXT = Rule(default="NULL")
+NAME = Rule(as_name, default="NULL")
 _CHANCE = Rule(as_number, "between 0 and 1", "{} BETWEEN 0 AND 1")
 
 RULES = {
-    "id": TEXT,
+    "id": NAME,
     "ts": Rule(
         as_time,
         "a time from 1970 to 2199, in ISO 8601 (2026-03-01T14:30Z) or since the epoch",
@@ -98,8 +112,8 @@ RULES = {
     "model": Rule(default="'default'"),
     "score": _CHANCE,
     "clicked": Rule(as_flag, "0 or 1", default="NULL"),
-    "weight": Rule(as_number, "a number from 0 to 1e12", "{} BETWEEN 0 AND 1e12"),
-    "user": TEXT,
+    "weight": Rule(as_number, "0, or a number from 1e-12 to 1e12", "({} BETWEEN 1e-12 AND 1e12 OR {} = 0)"),
+    "user": NAME,
     "baseline": _CHANCE._replace(default="NULL"),
     "served": _CHANCE._replace(default="NULL"),
 }

@@ -28,9 +28,7 @@ def _hashes(connection: Connection, relation: Relation, columns: Sequence[str]) 
     MD5 stays the same across DuckDB's versions, and float32 across file formats.
     """
     click = f"concat_ws(chr(31), {', '.join(['score::FLOAT::VARCHAR', *map(segment_sql, sorted(columns))])})"
-    single = (
-        f"SELECT (md5_number_lower({click}) >> 16)::BIGINT AS single FROM _log WHERE clicked::BOOLEAN AND weight > 0"
-    )
+    single = f"SELECT (md5_number_lower({click}) >> 16)::BIGINT AS single FROM _log WHERE clicked = 1 AND weight > 0"
     run = " + ".join(f"{2 * back + 1} * lag(single, {back}) OVER ()" for back in range(_RUN))
     return keep(connection, gather(relation, f"SELECT single, ({run}) % {2**48} AS runs FROM ({single})"))
 

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from clickcal.calibration.segments import columns_of
 from clickcal.errors import ClickcalError
-from clickcal.storage.columns import RULES, TEXT, Rule, as_text
+from clickcal.storage.columns import RULES, TEXT, Rule
 from clickcal.storage.sources import Part, open_parts, parquet_part, reading
 from clickcal.storage.sql import Connection, connect, literal, quote
 from clickcal.storage.validation import Field, fault_sql, fields_of, first_fault, headings, listed, renaming, select_sql
@@ -87,7 +87,7 @@ def read_log(
         need, optional = [*(name for name in need if name != "clicked"), "id", "ts"], [*optional, "clicked"]
     segments = columns_of(by)
     for name in segments:
-        if rules.get(name, TEXT).parse is not as_text or name in ("overall", "exposure") or name.startswith("_"):
+        if not rules.get(name, TEXT).is_text or name in ("overall", "exposure") or name.startswith("_"):
             raise ClickcalError(f"{name!r} cannot be a dimension; read it under another name with --column.")
     wanted = dict.fromkeys([*need, *optional, *segments])
 

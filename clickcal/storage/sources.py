@@ -169,6 +169,10 @@ def is_pandas(source: Any) -> bool:
 def _frame(connection: Connection, frame: Any, name: str) -> Part:
     if is_pandas(frame):
         _check_names(name, list(frame.columns))
+        # DuckDB has no type for pandas' periods, nor for the intervals that `cut` makes.
+        kinds = {column: str(getattr(kind, "categories", kind.name)) for column, kind in frame.dtypes.items()}
+        odd = [column for column, kind in kinds.items() if kind.lower().startswith(("period", "interval"))]
+        frame = frame.astype(dict.fromkeys(odd, "string")) if odd else frame
     else:
         import pyarrow as pa
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from clickcal.calibration.segments import BAND, OVERALL, Segment
 from clickcal.storage.sql import Connection, Relation, add_up, column_names, gather, literal, segment_sql
 
-USER_ROWS = 1_000_000
+USER_ROWS = 400_000
 """About this many rows are looked at: all the rows of some users, who are picked by a hash of their name."""
 _CREDIBLE_CLICKS = 100
 """With this many clicks, a segment's own estimate counts for as much as its dimension's."""
@@ -16,8 +16,9 @@ _DOUBT = 8
 def _sampled(connection: Connection, relation: Relation, values: str) -> str:
     """The same users' rows in every partition, so that one user's rows come together again."""
     ((rows,),) = connection.sql(add_up(relation, {"known": "1"}, where='"user" IS NOT NULL')).fetchall()
-    picked = f'"user" IS NOT NULL AND hash("user") / {2**64:e} <= {2 if rows <= USER_ROWS else USER_ROWS / rows:e}'
-    return gather(relation, f'SELECT "user", {values} FROM _log WHERE weight > 0 AND {picked}')
+    picked = f"_user / {2**64:e} <= {2 if rows <= USER_ROWS else USER_ROWS / rows:e}"
+    hashed = """SELECT *, if("user" IS NULL, NULL, hash("user")) AS _user FROM _log WHERE weight > 0"""
+    return gather(relation, f'SELECT _user AS "user", {values} FROM ({hashed}) WHERE {picked}')
 
 
 def clustering_of(connection: Connection, relation: Relation, residual: str) -> float:

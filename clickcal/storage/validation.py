@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clickcal.errors import ClickcalError
-from clickcal.storage.columns import RULES, TEXT, Rule, as_text
+from clickcal.storage.columns import NAME, RULES, TEXT, Rule, as_text
 from clickcal.storage.sources import Part, open_parts, reading
 from clickcal.storage.sql import Connection, quote
 
@@ -34,7 +34,7 @@ class Field(NamedTuple):
 
     @property
     def valid(self) -> str:
-        if self.rule.parse is as_text and self.rule.valid == "true" and self.rule.default is not None:
+        if self.rule.is_text and self.rule.valid == "true" and self.rule.default is not None:
             return "true"
         parsed = f"({self.rule.parse(quote(self.source), self.kind)})"
         blank = "false" if self.rule.default is None else f"{self.text} IS NULL"
@@ -66,7 +66,7 @@ def fields_of(
             )
     fields = []
     for name in filter(sources.__contains__, names):
-        rule = rules.get(name, TEXT)
+        rule = rules.get(name, TEXT if part.format == "parquet" else NAME)
         rule = rule._replace(default=None) if name in need else rule
         fields.append(Field(name, sources[name], part.types[sources[name]], rule))
     return fields

@@ -46,6 +46,13 @@ def test_few_distinct_scores_neither_hide_seen_rows_nor_make_new_ones_look_seen(
             clickcal.check(log, map=calibrator)
 
 
+def test_a_map_from_the_service_refuses_rows_from_before_its_refit(traffic):
+    calibrator, log = clickcal.Calibrator.identity().replace(fitted_on={"through": 1.8e9}), traffic(100)
+    assert clickcal.check(log.assign(ts=1.8e9 + 1), [], map=calibrator)["scores"] == "calibrated"
+    with pytest.raises(ClickcalError, match="fitted on rows of this log"):
+        clickcal.check(log.assign(ts=1.8e9 - 1), [], map=calibrator)
+
+
 def test_calibrate_learns_from_the_earlier_rows_alone(skewed, traffic):
     log = pd.concat([skewed, traffic(4000, seed=1)], ignore_index=True)
     shuffled = log.assign(ts=1.8e9 + log.index).sample(frac=1, random_state=0)
