@@ -171,8 +171,9 @@ def _frame(connection: Connection, frame: Any, name: str) -> Part:
         _check_names(name, list(frame.columns))
         # DuckDB has no type for pandas' periods, nor for the intervals that `cut` makes.
         kinds = {column: str(getattr(kind, "categories", kind.name)) for column, kind in frame.dtypes.items()}
-        odd = [column for column, kind in kinds.items() if kind.lower().startswith(("period", "interval"))]
-        frame = frame.astype(dict.fromkeys(odd, "string")) if odd else frame
+        frame = frame.copy(deep=False)
+        for column in (column for column, kind in kinds.items() if kind.lower().startswith(("period", "interval"))):
+            frame[column] = frame[column].map(str, na_action="ignore")
     else:
         import pyarrow as pa
 
