@@ -25,13 +25,13 @@ _WANDER = 1e-4
 
 
 def evidence(expected: Floats, clicks: Floats, noise: Floats, tolerance: Floats) -> Floats:
-    """What one slot adds to each test (a new last axis). `noise` is the variance of a count over its mean."""
+    """What one slot adds to each test (`expected`'s last axis). `noise` is a count's variance over its mean."""
     margin = tolerance[..., None]
     far = np.concatenate([1 + 3 * margin, 1 + 5 * margin, np.maximum(2, 1 + 10 * margin)], axis=-1)
     edge = np.concatenate([1 + margin] * 3 + [1 - margin] * 3, axis=-1)
     other = np.concatenate([far, 1 / far], axis=-1)
-    gain = clicks[..., None] * np.log(edge / other) - expected[..., None] * (1 / other - 1 / edge)
-    return gain * (THRESHOLD / _LOG_ODDS_TO_FIRE) / (noise + _WANDER * expected * (HOUR / SLOT))[..., None]
+    gain = clicks[..., None] * np.log(edge / other) - expected * (1 / other - 1 / edge)
+    return gain * (THRESHOLD / _LOG_ODDS_TO_FIRE) / (noise[..., None] + _WANDER * expected * (HOUR / SLOT))
 
 
 def led_by_largest(tests: Floats) -> Floats:

@@ -18,6 +18,11 @@ _ROW = np.dtype(
     [
         ("drift", "<f8", (len(SCORES), drift.TESTS)),
         ("drift_since", "<i8", (len(SCORES), drift.TESTS)),
+        (
+            "explained",
+            "<f8",
+            (len(SCORES), drift.TESTS),
+        ),  # the log ratio that firing alerts on other segments account for
         ("stall", "<f8"),
         ("stall_since", "<i8"),
         ("clicks", "<f8"),
@@ -118,7 +123,9 @@ class Monitor:
         confirmed = tests >= drift.THRESHOLD
         confirmed[..., drift.TESTS // 2 :] = True
         rows["drift_since"][tests == 0] = self.slot
-        tests += drift.evidence(flow.expected[:, :, at].T, flow.clicks[:, :, at].T, noise[:, None], tolerance[:, None])
+        rows["explained"][:, ~firing.any(axis=1)] = 0
+        expected = flow.expected[:, :, at].T[..., None] * np.exp(-rows["explained"])
+        tests += drift.evidence(expected, flow.clicks[:, :, at].T, noise[:, None], tolerance[:, None])
         np.clip(tests, 0, drift.CEILING, out=tests)
         tests[firing.T] = drift.led_by_largest(tests[firing.T])
 
@@ -132,4 +139,6 @@ class Monitor:
         """The (segment, scores) whose drift has ended, or whose traffic has."""
         gone = self.rows["last_traffic"] < self.slot - quiet_slots
         self.rows["drift"][gone] = 0
-        return np.argwhere(firing.T & (self.rows["drift"].max(axis=-1) < drift.RESOLVED))
+        ended = np.argwhere(firing.T & (self.rows["drift"].max(axis=-1) < drift.RESOLVED))
+        self.rows["explained"][:, ended[:, 1]] = 0
+        return ended

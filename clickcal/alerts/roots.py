@@ -10,8 +10,9 @@ from clickcal.calibration.segments import Floats
 
 _MOST_ROOTS = 8
 _UNEXPLAINED = 0.25
+"""A segment is explained once less than this share of its log ratio is left."""
 _KEPT = 0.85
-"""A segment is explained once less than the first share of its log ratio is left, or the second of a modest evidence."""
+"""It is also explained once its evidence is under the threshold, and under this share of what it was."""
 
 
 def find_root(
@@ -25,18 +26,18 @@ def find_root(
     tolerance: Floats,
     firing: Collection[int],
     eligible: Callable[[int], bool],
-) -> int | None:
-    """The segment to alert on, now that `suspect`'s test has fired; `None` if other drift explains it.
+) -> tuple[int | None, float]:
+    """The segment to alert on now that `suspect`'s test has fired, if any, and the ratio that others' drift gives it.
 
     Over the period in which the suspect gathered its evidence, `expected` holds each segment's expected clicks,
-    `weights` each click's weight, and each row of `members` the segment that each click has in one dimension (-1 for
-    none). A segment is allowed for by scaling its clicks until its ratio is 1; every segment's expectation is then
-    corrected by the mean scale of its own clicks. Firing segments go first, then whichever has the most evidence,
-    until the suspect either is that segment or has lost its evidence.
+    `weights` each click's weight, and each row of `members` the segment that each click has in one dimension (one past
+    the last for none). A segment is allowed for by scaling its clicks until its ratio is 1; every segment's
+    expectation is then corrected by the mean scale of its own clicks. Firing segments go first, then whichever has
+    the most evidence, until the suspect either is that segment or has lost its evidence.
     """
 
     def totals(values: Floats) -> Floats:
-        return np.bincount(members.ravel() + 1, np.tile(values, len(members)), len(expected) + 1)[1:].astype(float)
+        return np.sum([np.bincount(row, values, len(expected) + 1)[:-1] for row in members], axis=0, dtype=float)
 
     def allow_for(segment: int) -> None:
         inside = (members == segment).any(axis=0)
@@ -57,10 +58,10 @@ def find_root(
         log_ratio = np.log((expected[suspect] + noise[suspect]) / (clicks[suspect] + noise[suspect]))
         mostly_explained = np.log(scale[suspect]) * np.sign(log_ratio) > (1 - _UNEXPLAINED) * abs(log_ratio)
         if mostly_explained or left[suspect] <= min(drift.THRESHOLD, _KEPT * plain[suspect]):
-            return explainer
+            return explainer, float(scale[suspect])
         if (best := int(np.argmax(left))) == suspect:
             break
         allow_for(best)
         if explainer is None and best not in firing and eligible(best):
             explainer = best
-    return suspect
+    return suspect, 1.0

@@ -12,6 +12,8 @@ from clickcal.calibration.segments import Floats, Segment
 
 THRESHOLD = 14.0
 """The log likelihood ratio for a stall: about 25 expected clicks with none seen."""
+SUSPECTED = THRESHOLD / 3
+"""From here on, a segment's missing clicks neither raise drift nor teach a map."""
 _STALLED, _FLOWING = 0.05, 0.6
 """Clicks per expected click under the two hypotheses."""
 

@@ -26,26 +26,28 @@ class Past:
     def period(self, suspect: int, scores: int, since: int, until: int) -> tuple[int, Floats, Floats, Ints]:
         """The period's first slot, each segment's expected clicks in it, and each click's weight and segments.
 
-        Slots at either end in which the suspect had next to no traffic are dropped. A shift can fill a band that was
-        empty, and the others must be measured over that same time.
+        Leading slots in which the suspect had next to no traffic are dropped. A shift can fill a band that was empty,
+        and the others must be measured over that same time.
         """
-        expected = self.flow.expected[scores, :, since - self.flow.first : until - self.flow.first]
-        running = np.cumsum(expected[suspect])
-        start, last = np.searchsorted(running, running[-1] * np.array([_TRIMMED, 1 - _TRIMMED])).tolist()
+        slots = slice(since - self.flow.first, until - self.flow.first)
+        expected = self.flow.expected[scores, :, slots]
+        traffic = np.cumsum(expected[suspect] + self.flow.clicks[scores, suspect, slots])
+        start = int(np.searchsorted(traffic, _TRIMMED * traffic[-1]))
         if scores not in self._clicks:
             self._clicks[scores] = self._read_clicks(SCORES[scores])
-        slots, weights, members = self._clicks[scores]
-        within = (slots >= since + start) & (slots <= since + last)
-        return since + start, expected[:, start : last + 1].sum(axis=1), weights[within], members[:, within]
+        arrivals, weights, members = self._clicks[scores]
+        within = slice(*np.searchsorted(arrivals, [since + start, until]))
+        return since + start, expected[:, start:].sum(axis=1), weights[within], members[:, within]
 
     def _read_clicks(self, scores: str) -> tuple[Floats, Floats, Ints]:
         traffic, start = self._view.traffic, self.flow.first * SLOT
         where = f"{traffic.kept(start - self._view.store.settings.click_window)} AND _click >= {timestamp(start)}"
         clicks = traffic.clicks(where, traffic.dimensions, scores=scores)
-        members = [np.full(len(clicks.ts), self._index[OVERALL])]
+        order, none = np.argsort(clicks.arrived), len(self._index)
+        members = [np.full(len(order), self._index[OVERALL])]
         for dimension, (codes, values) in clicks.dimensions.items():
             segments = [Segment(dimension, value) for value in values]
-            members.append(np.array([self._index.get(each, -1) for each in segments], np.intp)[codes])
+            members.append(np.array([self._index.get(each, none) for each in segments], np.intp)[codes])
             if (cohort := self._index.get(Segment(dimension, flows.NEW))) is not None:
-                members.append(np.array([cohort if self._is_new(each) else -1 for each in segments], np.intp)[codes])
-        return clicks.arrived // SLOT, clicks.weight, np.array(members)
+                members.append(np.array([cohort if self._is_new(each) else none for each in segments], np.intp)[codes])
+        return clicks.arrived[order] // SLOT, clicks.weight[order], np.array([row[order] for row in members])

@@ -10,7 +10,7 @@ from clickcal.calibration.sample import Sample
 from clickcal.calibration.segments import columns_of
 from clickcal.jobs.view import View
 from clickcal.storage.samples import sample_rows
-from clickcal.times import iso
+from clickcal.times import HOUR, SLOT, iso
 
 _ROWS_PER_CLICK = 6
 """Non-clicks beyond five a click add time to a fit, and next to no information."""
@@ -61,4 +61,7 @@ def _window(view: View, horizon: float) -> Sample:
     curves = view.delays.rows_of_impressions(sample.segments, len(sample))
     awaited = view.delays.arrived(curves, view.clicks_through - sample.ts) * view.delays.settled[curves]
     exposure = np.maximum(sample.exposure, awaited)
-    return replace(sample, exposure=exposure).take(exposure >= _LEAST_EXPOSURE)
+    # The guard needs a whole slot after a stall begins, so the newest minutes could teach that nobody clicks.
+    guarded = (horizon // SLOT - 1) * SLOT
+    end = guarded if guarded - sample.ts[0] > HOUR else horizon
+    return replace(sample, exposure=exposure).take((exposure >= _LEAST_EXPOSURE) & (sample.ts <= end))

@@ -50,8 +50,14 @@ class View:
 
     @property
     def horizon(self) -> float | None:
-        """The time up to which the model can be judged; `None` while it is warming up."""
-        return min(self.present, self.clicks_through) if self.delays.known and self.clicks_through is not None else None
+        """The time up to which the model can be judged; `None` while it is warming up.
+
+        It is the newest clicked impression and not the newest click, which runs ahead of the feed wherever clicks are
+        sent by their impression's time. The impressions in between would seem to have lost their clicks.
+        """
+        if self.delays is NO_DELAY:
+            return self.present
+        return self.folded.joined.last_clicked if self.delays.known else None
 
     def exposure(self, curves: Ints, slots: Ints) -> Floats:
         """The share of clicks received so far, for impressions on these delay curves and in these slots."""

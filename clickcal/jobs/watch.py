@@ -1,5 +1,7 @@
 """The watch: judge each five minutes of click arrivals, and raise and end the alerts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from clickcal.alerts import drift, stalls
@@ -19,7 +21,7 @@ _LOOKBACK = 7 * DAY // SLOT
 
 
 def watch(view: View, horizon: float, *, earliest_alert: float, again_from: int | None = None) -> View:
-    """Judge the whole slots up to the horizon. The answer is the view with the gaps as they now stand.
+    """Judge the whole slots up to the horizon. The answer is the view without the gaps, found or suspected.
 
     `again_from` judges slots anew that have since been sent many more rows.
     """
@@ -45,7 +47,12 @@ def watch(view: View, horizon: float, *, earliest_alert: float, again_from: int 
         registry.set_state(key, monitor.to_dict())
         if view.gaps != known_gaps:
             save_gaps(view)
-    return view
+    suspected = [
+        gaps.new_gap(view, segment, int(row["stall_since"]), 0, 1)
+        for segment, row in zip(monitor.segments, monitor.rows, strict=True)
+        if row["stall"] > stalls.SUSPECTED
+    ]
+    return replace(view, traffic=view.with_gaps([*view.gaps, *suspected]).traffic) if suspected else view
 
 
 class _Stretch:
@@ -104,10 +111,11 @@ class _Stretch:
     def _investigate(self, row: int, scores: int, test: int, noise: Floats) -> None:
         """Alert on the root of the drift that this test found, unless a firing alert or a budding stall explains it."""
         rows, high = self.monitor.rows, test < drift.TESTS // 2
-        side = rows["drift"][:, scores, : drift.TESTS // 2] if high else rows["drift"][:, scores, drift.TESTS // 2 :]
+        tests = slice(drift.TESTS // 2) if high else slice(drift.TESTS // 2, None)
+        side = rows["drift"][:, scores, tests]
         since = max(int(rows["drift_since"][row, scores, test]), self.monitor.slot - _LOOKBACK)
         since, expected, weights, members = self._past_from(since).period(row, scores, since, self.monitor.slot)
-        root = find_root(
+        root, explained = find_root(
             row,
             high=high,
             expected=expected,
@@ -118,10 +126,11 @@ class _Stretch:
             firing=np.flatnonzero(self.alert_ids[scores]).tolist(),
             eligible=lambda other: side[other].max() >= drift.THRESHOLD / 2,
         )
-        if root is not None and high and rows["stall"][root] > stalls.THRESHOLD / 3:
+        if root is not None and high and rows["stall"][root] > stalls.SUSPECTED:
             return
         if root != row:
             side[row] = np.minimum(side[row], drift.THRESHOLD / 2)
+            rows["explained"][row, scores, tests] = np.log(max(explained, 1) if high else min(explained, 1))
         if root is None:
             return
         side[root, side[root].argmax()] = max(side[root].max(), drift.THRESHOLD)

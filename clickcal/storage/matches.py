@@ -19,6 +19,8 @@ class Joined(NamedTuple):
     """The newest impression that came without its label."""
     last_click: float | None = None
     """The newest click that found such an impression."""
+    last_clicked: float | None = None
+    """The newest such impression that a click found."""
 
 
 def timestamp(time: float) -> str:
@@ -36,7 +38,9 @@ def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window
     insert = f"INSERT INTO matches BY NAME SELECT * REPLACE ({batch} AS _batch)"
     if labelled:
         cursor.execute(f"{insert}, ts AS _click FROM impressions WHERE {own} AND {new} AND clicked")
-    now = Joined(batch, _latest(done.present, present), _latest(done.last_awaited, last_awaited), done.last_click)
+    now = done._replace(
+        batch=batch, present=_latest(done.present, present), last_awaited=_latest(done.last_awaited, last_awaited)
+    )
 
     # The times of the clicks that a new pair can hold: new clicks, and those waiting for a new impression.
     times = [] if first_click is None else [first_click, last_click]
@@ -59,7 +63,10 @@ def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window
     # The other columns are fetched apart, since reading them for the whole click window would triple the search.
     shown = f"{own} AND ts >= {timestamp(pc.min(pairs['ts']).value / 1e6)}"
     cursor.execute(f"{insert} FROM (FROM impressions WHERE {shown}) JOIN pairs USING (id, ts)")
-    return now._replace(last_click=_latest(now.last_click, pc.max(pairs["_click"]).value / 1e6))
+    last_click, last_clicked = (pc.max(pairs[name]).value / 1e6 for name in ("_click", "ts"))
+    return now._replace(
+        last_click=_latest(now.last_click, last_click), last_clicked=_latest(now.last_clicked, last_clicked)
+    )
 
 
 def _one_to_one(pairs: pa.Table) -> pa.Table:

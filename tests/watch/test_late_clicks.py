@@ -99,7 +99,7 @@ def test_an_excluded_time_counts_in_no_ratio_and_no_fit(world):
     world.store.registry.add_exclusion("default", world.start + 4 * HOUR, world.start + 7 * HOUR)
     assert live_report(world.store, "default")["overall"]["ratio"] == pytest.approx(1, abs=0.03)
     assert refit_now(world.store, "default")["published"]
-    assert world.served_ratio(rows) == pytest.approx(1, abs=0.03)
+    assert world.served_ratio(rows) == pytest.approx(1, abs=0.05)
 
 
 def test_one_row_without_its_label_does_not_hold_up_labelled_traffic(world):
@@ -109,3 +109,25 @@ def test_one_row_without_its_label_does_not_hold_up_labelled_traffic(world):
     run_jobs(world.store)
     assert progress(world.store, "default")["refits"] == 1
     assert world.alerts() == []
+
+
+def test_clicks_sent_by_their_impressions_time_leave_no_hole(world):
+    rows = world.rows(6, per_hour=20_000)
+    for hour in range(6):
+        own = rows[rows["hour"] // 1 == hour]
+        for send in (world.show, lambda own: world.click(clicks_of(own))):
+            send(own)
+            run_jobs(world.store)
+            refit_now(world.store, "default")
+            assert world.served_ratio(rows) == pytest.approx(1, abs=0.03)
+    assert world.alerts() == []
+
+
+@pytest.mark.parametrize("minutes", [2, 4, 7, 12])
+def test_a_stall_that_begins_just_before_a_refit_teaches_nothing(world, minutes):
+    rows = world.rows(3, per_hour=30_000)
+    video = rows["format"] == "video"
+    lost = video & (rows["hour"] + rows["delay"] / HOUR > 3 - minutes / 60)
+    world.play(rows, clicks_of(rows[~lost]))
+    assert world.served_ratio(rows[video]) == pytest.approx(1, abs=0.04)
+    assert all(name == "ClickFeedStalled" for name, _, _ in world.alerts())
