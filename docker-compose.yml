@@ -62,9 +62,8 @@ services:
     restart: on-failure:3
     build: .
     init: true
-    command: [replay, --url, "http://clickcal:8000", --speed, "${REPLAY_SPEED:-120}", --skew]
+    command: [replay, "--url=http://clickcal:8000", "--criteo=${CLICKCAL_CRITEO:-}", "--speed=${REPLAY_SPEED:-120}", --skew]
     environment:
-      CLICKCAL_CRITEO:
       CLICKCAL_TOKEN:
     working_dir: /criteo
     volumes:

@@ -78,9 +78,19 @@ def on_a_small_store() -> Result:
     return Result("2 segments, up to 20,000 rows: a scrape that first takes in a new batch", figures(took))
 
 
+def with_many_models() -> Result:
+    with tempfile.TemporaryDirectory() as data, service_process(data=data) as (_, api):
+        for model in [*range(1, 100), "default"]:
+            api.log("impressions", impressions(200, model=str(model)))
+        api.ok("POST", "/v1/jobs")
+        seconds_until_shown(api, 200)
+        return Result("100 models: scrape", figures(timed(api, "/metrics", SCRAPES)))
+
+
 def run() -> Iterator[Result]:
     yield from with_stored(50_000)
     yield from with_stored(2_000_000)
+    yield with_many_models()
     yield on_a_small_store()
 
 

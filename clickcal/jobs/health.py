@@ -4,6 +4,7 @@ import shutil
 import time
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from clickcal.jobs.run import progress
@@ -48,12 +49,12 @@ class Health:
             if not registry.retired(model):
                 faults += _no_traffic(store, model, now, firing=("NoTraffic", model) in firing)
                 faults += self._refits(store, model, now)
-        for name, model, summary in faults:  # first, since what follows needs the event store to work
-            registry.raise_alert(model, name, started=now, summary=summary)
-        for name, model, summary in self._orphans(store, now, firing=("OrphanClicks", None) in firing):
-            registry.raise_alert(model, name, started=now, summary=summary)
-            faults.append(Fault(name, model, summary))
-        for subject in firing.keys() - {fault[:2] for fault in faults}:
+        found = set()
+        # The orphans come last and lazily, so that a broken event store cannot keep the other alerts from firing.
+        for fault in chain(faults, self._orphans(store, now, firing=("OrphanClicks", None) in firing)):
+            registry.raise_alert(fault.model, fault.name, started=now, summary=fault.summary)
+            found.add((fault.name, fault.model))
+        for subject in firing.keys() - found:
             registry.end_alert(firing[subject].id, max(now, firing[subject].started))
 
     def _lasted(self, condition: Hashable, now: float) -> float:

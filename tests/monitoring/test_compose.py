@@ -63,7 +63,7 @@ def test_the_flags_exist(name):
 
 def test_the_replay_can_be_left_out_or_switched_by_one_variable():
     stack = services(CLICKCAL_CRITEO="official")
-    assert stack["replay"]["environment"]["CLICKCAL_CRITEO"] == "official"
+    assert "--criteo=official" in stack["replay"]["command"]
     assert not any("replay" in service.get("depends_on", ()) for service in stack.values())
 
 
