@@ -102,6 +102,11 @@ def empty_store(folder: str) -> Iterator[Result]:
         with service_process("--by", BY, data=f"{folder}/{kind}") as (_, api):
             ours = service_rate(api, Traffic(), kind)
         yield Result(f"Ingest, {kind.title()}", beside(ours, bare, "bare DuckDB"), "0.5x", ours >= bare / 2)
+    with service_process("--by", BY, data=f"{folder}/small") as (_, api):
+        traffic = Traffic()
+        bodies = [encode(traffic.next(100)[0], "arrow") for _ in range(300)]
+        small = rate(lambda body: post(api, "impressions", "arrow", body), bodies) / BATCH
+    yield Result("Ingest, batches of 100 rows", f"{small:,.0f} batches/s")
     with plain_endpoint(folder) as api:
         traffic = Traffic()
         bodies = [encode(traffic.next()[0], "ndjson") for _ in range(30)]

@@ -36,6 +36,13 @@ def test_rows_of_any_shape_are_batched_and_later_changes_to_them_do_not_count(se
         assert client.report()["overall"]["clicks"] == frame["clicked"].sum() + 1
 
 
+def test_the_example_in_the_manual_prints_what_it_says(service, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "service.md").read_text()
+    example = page.split("```python")[1].split("```")[0]
+    exec(example.replace("http://127.0.0.1:8000", service.url), {})
+    assert capsys.readouterr().out.strip() == example.rpartition("# ")[2].strip()
+
+
 def test_rows_go_out_in_the_background_and_at_the_end(service):
     with clickcal.Client(service.url, flush_every=0.01) as client:
         client.log_impressions(impressions(5))

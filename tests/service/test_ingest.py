@@ -1,13 +1,21 @@
 import gzip
 import io
 import json
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from clickcal.service.batches.checking import sort_rows
+from clickcal.storage.events import as_impressions
+from clickcal.storage.sql import connect
+from clickcal.storage.validation import check_batch
 from tests.live_service import PARQUET, START, impressions, live_service, parquet, split_clicks
 
 ROWS = [
@@ -92,6 +100,39 @@ def test_good_rows_are_stored_and_bad_ones_kept_aside_with_their_reason(service)
     assert (kept[0]["row"]["score"], kept[-2]["row"]) == ("1.7", {"text": '{"id": "cut'})
     assert service.store.counters.rows["impressions", "rejected"] == 12
     assert service.api.report()["overall"]["impressions"] == 1
+
+
+@given(
+    st.lists(
+        st.fixed_dictionaries(
+            {
+                "id": st.sampled_from(["a", "007", " a", "", None]),
+                "score": st.sampled_from([0.0, 0.02, 1.0, 1.7, math.nan, None]),
+                "format": st.sampled_from(["NO", "é\u00a0", "", None]),
+            }
+        ),
+        min_size=1,
+        max_size=2,
+    ),
+    st.sampled_from(
+        [
+            START,
+            START + 0.123456,
+            1000 * START,
+            -1,
+            datetime.fromtimestamp(START + 0.5, UTC),
+            "2026-03-01",
+            "1969-01-01",
+        ]
+        + [f"2026-03-01T01:30:00{end}" for end in ("", "Z", ".123456789Z", ".25+02:00", "-0530")]
+    ),
+)
+def test_the_shortcut_for_clean_columns_stores_what_the_rules_for_files_would(rows, ts):
+    table = pa.Table.from_pylist([row | {"ts": ts} for row in rows])
+    with connect() as connection:
+        quick, _ = sort_rows(connection, table, {}, "impressions", {})
+        slow, _ = check_batch(connection, table, need=("id", "ts", "score"))
+    assert as_impressions(quick).to_pylist() == as_impressions(slow).to_pylist()
 
 
 def test_a_bad_row_late_in_a_large_batch_is_named_by_its_own_number(api):

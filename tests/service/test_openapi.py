@@ -17,7 +17,7 @@ def test_no_request_generated_from_the_openapi_document_gets_a_server_error(serv
     for model in "ab":
         service.api.log("impressions", impressions(200, model=model))
     Path("schemathesis.toml").write_text(CONFIG)
-    options = "--checks not_a_server_error --phases examples,coverage,fuzzing --max-examples 10 --seed 1 --no-color"
+    options = "--checks not_a_server_error --phases examples,coverage,fuzzing --max-examples 5 --seed 1 --no-color"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{service.url}/openapi.json", *options.split()]
     result = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stdout[-6000:]

@@ -25,7 +25,7 @@ def read_parquet(body: bytes) -> pa.Table:
         check_decoded(sum(group.total_byte_size for group in groups))
         # Texts stay in their dictionaries until `_plain` has seen how large they are.
         file = pq.ParquetFile(pa.BufferReader(body), metadata=metadata, read_dictionary=names)
-        return _plain(file.read(names, use_threads=False))
+        return _plain(file.read(names))
 
 
 def read_arrow(body: bytes) -> pa.Table:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,31 +34,60 @@ def sort_rows(
         if len(name) > MAX_COLUMN_NAME or not name.isprintable():
             raise LimitError(f"A column's name must be at most {MAX_COLUMN_NAME} printable characters: {name[:60]!r}.")
     names = [name.strip().lower() for name in table.column_names]
-    rules, step = _rules(names, kind), _CELLS_AT_ONCE // len(names)
+    latest = time.time() + CLOCK_SKEW
+    clean = _clean_columns(table.rename_columns(names), NEEDED[kind], column, latest)
+    if clean.num_columns == table.num_columns:
+        return clean, rejects.as_table([])
 
-    clean = _clean_texts(table.rename_columns(names), NEEDED[kind], column)
     others = table.select([index for index, name in enumerate(names) if name not in clean.column_names])
-    if "ts" in others.column_names and "ts" not in column:
-        others = others.set_column(others.column_names.index("ts"), "ts", _parsed_if_iso(others["ts"]))
     need = [name for name in NEEDED[kind] if name not in clean.column_names]
+    rules, step = _rules(names, kind, latest), _CELLS_AT_ONCE // len(names)
     good, bad = [], []
     for start in range(0, len(table), step):
         rows, faults = check_batch(connection, others.slice(start, step), need=need, column=column, rules=rules)
         kept, refused = _split(clean.slice(start, step), faults)
         good.append(pa.table([*kept.columns, *rows.columns], [*kept.column_names, *rows.column_names]))
         whole = zip(faults, refused.to_pylist() or [{}] * len(faults), strict=True)
-        bad.append(rejects.as_table([_as_kept(fault, texts, start, unreadable) for fault, texts in whole]))
+        bad.append(rejects.as_table([_as_kept(fault, values, start, unreadable) for fault, values in whole]))
     return pa.concat_tables(good), pa.concat_tables(bad)
 
 
-def _clean_texts(table: pa.Table, need: tuple[str, ...], column: dict[str, str]) -> pa.Table:
-    """The text columns that need no change. They skip the trip through DuckDB, which takes longer than storing them."""
+def _clean_columns(table: pa.Table, need: tuple[str, ...], column: dict[str, str], latest: float) -> pa.Table:
+    """The columns that are plainly valid. They skip the rules, which take as long as storing the rows."""
     names = table.column_names
     if len(set(names)) < len(names) or any(name not in names and column.get(name) not in names for name in need):
         return pa.table({})  # the refusal should list every column
-    special = {*_NOT_TEXT, *column, *column.values(), ""}
-    texts = {name: _clean_text(name, table[name]) for name in names if name not in special}
-    return pa.table({name: text for name, text in texts.items() if text is not None})
+    clean = {}
+    for name in names:
+        if name in (*column, *column.values(), ""):
+            continue
+        if name == "ts":
+            clean[name] = _clean_times(table[name], latest)
+        elif name in ("score", "served", "baseline"):
+            clean[name] = _within(table[name], 1)
+        elif name not in _NOT_TEXT:
+            clean[name] = _clean_text(name, table[name])
+    return pa.table({name: values for name, values in clean.items() if values is not None})
+
+
+def _within(values: pa.ChunkedArray, most: float) -> pa.ChunkedArray | None:
+    """The column, if it holds only numbers from 0 to `most`. NumPy reads a null as NaN, which is within nothing."""
+    if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type)):
+        return None
+    numbers = values.to_numpy()
+    return values.cast(pa.float64(), safe=False) if numbers.min() >= 0 and numbers.max() <= most else None
+
+
+def _clean_times(times: pa.ChunkedArray, latest: float) -> pa.ChunkedArray | None:
+    """Epoch seconds, or times and strict ISO 8601 of at most microseconds."""
+    if not (pa.types.is_timestamp(times.type) or times.type in (pa.string(), pa.large_string())):
+        return _within(times, latest)
+    for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
+        with suppress(pa.ArrowInvalid):
+            times[:1].cast(kind)  # to fail on a whole column takes long
+            parsed = times.cast(kind).cast(pa.timestamp("us"))
+            return None if _within(parsed.cast(pa.int64()), latest * 1e6) is None else parsed
+    return None
 
 
 def _clean_text(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -75,15 +105,6 @@ def _clean_text(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
     return text if pc.binary_length(pc.utf8_trim_whitespace(text)).equals(lengths) else None
 
 
-def _parsed_if_iso(times: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Strict ISO 8601 throughout needs none of the rules' slower search through other spellings."""
-    for zone in ("UTC", None) if times.type in (pa.string(), pa.large_string()) else ():
-        with suppress(pa.ArrowInvalid):
-            times[:1].cast(pa.timestamp("us", zone))  # to fail on a whole column takes long
-            return times.cast(pa.timestamp("us", zone))
-    return times
-
-
 def _split(table: pa.Table, faults: list[Rejected]) -> tuple[pa.Table, pa.Table]:
     """The rows without a fault, and those with one."""
     if not faults or not table.num_columns:
@@ -92,18 +113,20 @@ def _split(table: pa.Table, faults: list[Rejected]) -> tuple[pa.Table, pa.Table]
     return table.filter(~faulty), table.filter(faulty)
 
 
-def _as_kept(fault: Rejected, texts: dict[str, str], rows_before: int, unreadable: Unreadable) -> Rejected:
-    row, reason, values = rows_before + fault.row, fault.reason, texts | fault.values
+def _as_kept(fault: Rejected, clean: dict[str, Any], rows_before: int, unreadable: Unreadable) -> Rejected:
+    row, reason, values = rows_before + fault.row, fault.reason, clean | fault.values
     if row in unreadable:
         reason, values = "The row is not a JSON object.", {"text": unreadable[row]}
-    return Rejected(row, reason, {name: text and text[:MAX_TEXT] for name, text in values.items()})
+    return Rejected(
+        row, reason, {name: None if value is None else str(value)[:MAX_TEXT] for name, value in values.items()}
+    )
 
 
-def _rules(names: list[str], kind: str) -> dict[str, Rule]:
+def _rules(names: list[str], kind: str, latest: float) -> dict[str, Rule]:
     short = TEXT._replace(wanted=f"a text of 1 to {MAX_TEXT:,} bytes", valid=f"strlen({{}}) <= {MAX_TEXT}")
     not_ahead = RULES["ts"]._replace(
         wanted="an ISO 8601 or epoch time, from 1970 to five minutes ahead of the service's clock",
-        valid=f"epoch_us({{}}) BETWEEN 0 AND {round((time.time() + CLOCK_SKEW) * 1e6)}",
+        valid=f"epoch_us({{}}) BETWEEN 0 AND {round(latest * 1e6)}",
     )
     if kind == "clicks":  # their other columns are not stored, so cannot be wrong
         return dict.fromkeys(RULES, TEXT) | {"id": short, "ts": not_ahead}
