@@ -37,8 +37,9 @@ def evidence(expected: Floats, clicks: Floats, noise: Floats, tolerance: Floats)
 def led_by_largest(tests: Floats) -> Floats:
     """Hold down the tests of small drifts while a larger one fires: they would be the slowest to notice its repair."""
     sides = tests.reshape(-1, 2, TESTS // 2).copy()
-    larger_fires = np.flip(np.logical_or.accumulate(np.flip(sides >= THRESHOLD, -1), -1), -1)[..., 1:]
-    sides[..., :-1] = np.where(larger_fires, np.minimum(sides[..., :-1], RESOLVED + 1), sides[..., :-1])
+    for larger, most in ((2, RESOLVED + 1), (1, RESOLVED + 4)):
+        fires = sides[..., larger] >= THRESHOLD
+        sides[fires, :larger] = np.minimum(sides[fires, :larger], most)
     return sides.reshape(tests.shape)
 
 

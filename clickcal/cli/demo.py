@@ -9,16 +9,12 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-Criteo = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", envvar="CLICKCAL_CRITEO", help="A Criteo file, or `official` to download the shard."),
-]
 _ENOUGH_CLICKS = 30_000
 
 
 @commands.command()
 def demo(
-    criteo: Criteo = None,
+    criteo: options.Criteo = None,
     once: Annotated[bool, typer.Option("--once", help="Print the result and exit.")] = False,
     port: Annotated[int | None, typer.Option(help="[default: 8000, or any free one with --once]")] = None,
     data: Annotated[
@@ -69,7 +65,7 @@ def demo(
 
 @commands.command()
 def replay(
-    criteo: Criteo = None,
+    criteo: options.Criteo = None,
     url: options.Url = None,
     speed: Annotated[float | None, typer.Option(min=1, help="Times real time.  [default: as fast as it can]")] = None,
     skew: Annotated[bool, typer.Option("--skew", help="Skew the scores from hour 8 on, as the demo does.")] = False,
@@ -111,7 +107,9 @@ def _open_source(criteo: str | None, seed: int) -> "Source":
     from clickcal.api.records import check_seed
     from clickcal.cli.train import download_if_official
     from clickcal.replay.sources import open_source
+    from clickcal.settings import load_settings
 
+    criteo = load_settings(criteo=criteo).criteo
     download_if_official(criteo)
     return open_source(criteo, check_seed(seed))
 

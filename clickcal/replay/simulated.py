@@ -13,8 +13,10 @@ _ADVERTISERS = 173
 """With the other dimensions, 200 segments."""
 
 
-def _falling(count: int) -> Floats:
-    return 1 / np.arange(2.0, count + 2)
+def _tail(count: int) -> Floats:
+    """Volumes that fall with rank and add up to 1."""
+    volumes = 1 / np.arange(12.0, count + 12)
+    return volumes / volumes.sum()
 
 
 # Each dimension's values, their relative volumes, and their effects on the log odds of a click.
@@ -25,10 +27,14 @@ _WORLD = {
         np.array([0.22, 0.46, 0.18, 0.14]),
         np.array([0.2, -0.08, 0.05, -0.1]),
     ),
-    "country": (_COUNTRIES, _falling(len(_COUNTRIES)), 0.2 * np.sin(2.4 * np.arange(len(_COUNTRIES)))),
+    "country": (
+        _COUNTRIES,
+        np.r_[0.35, 0.2, 0.45 * _tail(len(_COUNTRIES) - 2)],
+        0.2 * np.sin(2.4 * np.arange(len(_COUNTRIES))),
+    ),
     "advertiser": (
         [f"adv{number:03}" for number in range(1, _ADVERTISERS + 1)],
-        _falling(_ADVERTISERS),
+        _tail(_ADVERTISERS),
         0.35 * np.sin(2.4 * np.arange(_ADVERTISERS)),
     ),
 }
