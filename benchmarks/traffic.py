@@ -41,7 +41,7 @@ def served_error(rows):
 
 
 def fixed_window_alerts(rows, window, least_clicks, dimensions=DIMENSIONS):
-    """(segment, hour) each time a trailing ratio has been outside ±5% for 15 minutes. It is told every click at once."""
+    """(segment, hour) each time a trailing ratio has been outside ±5% for 15 minutes. It sees clicks at once."""
     alerts, slot = [], ((rows["ts"] - START) // SLOT).astype(int)
     for dimension in dimensions:
         sums = rows.groupby([slot, dimension], observed=True)[["score", "clicked"]].sum().unstack(fill_value=0)

@@ -144,7 +144,7 @@ class _Clicks:
         self.observable = np.maximum(np.searchsorted(edges, age, side="right") - 1, self.step)
 
     def count(self, group: Ints, groups: int) -> Sequence[NDArray[Any]]:
-        """Per group: clicks in each step, clicks at risk in it, and the longest delay that enough of them could show."""
+        """Per group: clicks in each step, clicks at risk in it, and the longest delay that enough could show."""
 
         def table(step: Ints, rows: Any = slice(None)) -> Floats:
             cells = np.bincount((group * (self.steps + 1) + step)[rows], minlength=groups * (self.steps + 1))

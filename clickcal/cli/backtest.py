@@ -71,6 +71,5 @@ def say_outcome(result: dict[str, Any]) -> None:
 
     say(f"{result['impressions']:,.0f} impressions, {result['clicks']:,.0f} clicks, {result['refits']:,} refits.")
     if (raw := result["log_loss"]["raw"]) is not None:
-        say(
-            f"Log loss: {raw:.5f} raw, {result['log_loss']['calibrated']:.5f} behind the map that was live at each row's time."
-        )
+        served = result["log_loss"]["calibrated"]
+        say(f"Log loss: {raw:.5f} raw, {served:.5f} behind the map that was live at each row's time.")

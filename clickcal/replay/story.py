@@ -1,4 +1,4 @@
-"""The demo: a good model is skewed, the alerts name the segments, refits repair them, and the auction counts the cost."""
+"""The demo: a good model is skewed, alerts name the segments, refits repair them, and an auction counts the cost."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -67,9 +67,9 @@ class Traffic:
 
     def _left_out_sql(self, start: float, end: float | None) -> str | None:
         conditions = [
-            f"({segment_sql(each.segment.dimension)} = {literal(each.segment.value)} AND {_during(each.start, each.end)})"
-            for each in self.left_out
-            if (end is None or each.start < end) and (each.end is None or each.end > start)
+            f"({segment_sql(segment.dimension)} = {literal(segment.value)} AND {_during(since, until)})"
+            for segment, since, until in self.left_out
+            if (end is None or since < end) and (until is None or until > start)
         ]
         return f"({' OR '.join(conditions)})" if conditions else None
 
