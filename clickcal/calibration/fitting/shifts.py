@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clickcal.calibration.fitting.effects import MAX_NEWTON_STEPS, SHORT_STEP, damped
 from clickcal.calibration.fitting.rows import Cells, Groups, Rows
 from clickcal.calibration.fitting.shrinkage import TINY, gain
-from clickcal.calibration.segments import Floats
+from clickcal.calibration.segments import Floats, Ints
 
 SLOTS = 48
 """The window is scanned in this many equal spans of time."""
@@ -28,7 +29,8 @@ ENDING_DOUBT = 3.0
 CONTRAST_DOUBT = 1.5
 KEPT_GAIN = 3.0
 """A shift is dropped when later ones explain all but this much of it."""
-PRIOR_PRECISION = 0.25
+SIZES, SHARES = np.array([0.2, 2.0]), np.array([0.95, 0.05])
+"""The prior of a shift, as two normals: most move the odds by about a fifth, and a few by far more."""
 
 
 class Shift(NamedTuple):
@@ -67,8 +69,8 @@ class Shifts:
     def strongest(self) -> tuple[float, Shift | None]:
         """The best further shift, and by how much its gain in log likelihood exceeds its doubt."""
         times = self.timeline.start + self.timeline.width * np.arange(1, SLOTS)
-        known = np.abs(times[:, None] - self._known_times).min(axis=1, initial=np.inf) < self.timeline.width
-        doubt = np.where(known, KNOWN_TIME_DOUBT, NEW_TIME_DOUBT) + np.array([0, ENDING_DOUBT])[:, None, None]
+        doubt = np.where(self._is_known(times), KNOWN_TIME_DOUBT, NEW_TIME_DOUBT)
+        doubt = doubt + np.array([0, ENDING_DOUBT])[:, None, None]
         best: tuple[float, Shift | None] = (0.0, None)
         for groups, segments, cells in self.timeline.dimensions:
             gradient, information = (
@@ -82,20 +84,36 @@ class Shifts:
         return best
 
     def add(self, shift: Shift) -> None:
-        """Take in a shift, at its exact time, and refit them all."""
+        """Take in a shift, and refit them all."""
         inside, ts = shift.groups.codes == shift.segment, self.timeline.ts
-        rows = np.flatnonzero(inside)
-        rows = rows[np.argsort(ts[rows], kind="stable")]
-        near = np.abs(ts[rows[1:]] - shift.time) <= self.timeline.width
-        if (near := near & (np.diff(ts[rows]) > 0)).any():
-            gradient, information = _both_sides(self.rows.gradient[rows]), _both_sides(self.rows.information[rows])
-            gains = _gains(gradient, information, shift.groups.dispersion[shift.segment])[0 if shift.began else 1]
-            shift = shift._replace(time=ts[rows[1 + np.argmax(gains * near)]])
+        shift = shift._replace(time=self._median_time(shift, np.flatnonzero(inside)))
         self.found.append(shift)
         self._known_times.append(shift.time)
         self.sizes = np.append(self.sizes, 0.0)
         self._marks = np.vstack([self._marks, inside & ((ts >= shift.time) == shift.began)])
         self._settle()
+
+    def _median_time(self, shift: Shift, rows: Ints) -> float:
+        """The posterior median of the shift's time.
+
+        The single best time tends to lie just before a run of luck, and would make the shift seem larger than it is.
+        """
+        rows = rows[np.argsort(self.timeline.ts[rows], kind="stable")]
+        times, spans = self.timeline.ts[rows[1:]], np.diff(self.timeline.ts[rows])
+        if not spans.any():
+            return shift.time
+        side, dispersion = 0 if shift.began else 1, shift.groups.dispersion[shift.segment]
+        information = _both_sides(self.rows.information[rows])
+        gains = _gains(_both_sides(self.rows.gradient[rows]), information, dispersion)[side]
+        odds = information[side] / dispersion * SIZES[:, None] ** 2
+        evidence = np.logaddexp.reduce(gains * odds / (1 + odds) - np.log1p(odds) / 2 + np.log(SHARES)[:, None])
+        evidence += np.where(self._is_known(times), NEW_TIME_DOUBT - KNOWN_TIME_DOUBT, 0)
+        evidence[spans == 0] = -np.inf
+        posterior = np.cumsum(np.exp(evidence - evidence.max()) * np.minimum(spans, self.timeline.width))
+        return float(times[np.searchsorted(posterior, posterior[-1] / 2)])
+
+    def _is_known(self, times: Floats) -> NDArray[np.bool_]:
+        return np.abs(times[:, None] - self._known_times).min(axis=1, initial=np.inf) < self.timeline.width
 
     def drop_needless(self) -> None:
         """Drop the shifts that the others, or the effects fitted since, have explained."""
@@ -119,7 +137,7 @@ class Shifts:
         """One Newton step; returns its size in units of log likelihood."""
         if not self.found:
             return 0.0
-        gradient = self._marks @ self.rows.gradient - PRIOR_PRECISION * self._dispersions() * self.sizes
+        gradient = self._marks @ self.rows.gradient - self._prior_precisions() * self.sizes
         step = self._covariance() @ gradient
         longest = np.abs(step).max() + 1e-9
         step *= damped(longest) / longest
@@ -130,9 +148,14 @@ class Shifts:
     def _dispersions(self) -> Floats:
         return np.array([shift.groups.dispersion[shift.segment] for shift in self.found])
 
+    def _prior_precisions(self) -> Floats:
+        """Each normal's precision, as far as a shift's present size belongs to it."""
+        fits = np.log(SHARES / SIZES) - (self.sizes[:, None] / SIZES) ** 2 / 2
+        return np.exp(fits - np.logaddexp.reduce(fits, axis=1, keepdims=True)) @ SIZES**-2 * self._dispersions()
+
     def _covariance(self) -> Floats:
         information = (self._marks * self.rows.information) @ self._marks.T
-        return np.asarray(np.linalg.inv(information + np.diag(PRIOR_PRECISION * self._dispersions())), float)
+        return np.asarray(np.linalg.inv(information + np.diag(self._prior_precisions())), float)
 
     def leverage(self) -> Floats:
         """How far each row's logit follows one unit of its own gradient."""
