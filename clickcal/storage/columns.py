@@ -7,6 +7,9 @@ from typing import NamedTuple
 Parser = Callable[[str, str], str]
 """From a raw column and its DuckDB type to an expression, which is NULL where the value cannot be read."""
 
+TRIMMED = "TRIMMED"
+"""In place of a DuckDB type: text that is known to have no blank value, and no spaces around one."""
+
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
 _BLANKS = " \t\r\n\u00a0"
 _DAY_AND_MONTH = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}(?!\d)")
@@ -20,7 +23,7 @@ def as_text(column: str, kind: str) -> str:
     if kind in ("FLOAT", "DOUBLE"):
         whole = f"{column} = trunc({column}) AND abs({column}) < 1e18"
         return f"CASE WHEN {whole} THEN {column}::BIGINT::VARCHAR WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
-    if _NUMERIC.fullmatch(kind) or kind == "BOOLEAN":
+    if _NUMERIC.fullmatch(kind) or kind in ("BOOLEAN", TRIMMED):
         return f"{column}::VARCHAR"
     return f"nullif(trim({column}::VARCHAR, '{_BLANKS}'), '')"
 

@@ -41,6 +41,7 @@ class Part(NamedTuple):
     separator: str = ","
     copy: TidyCopy | None = None
     """Where `sql` reads a copy of the file, it works for as long as the part is kept."""
+    frame: Any = None
 
 
 def files_of(source: Any) -> list[Path] | None:
@@ -188,7 +189,7 @@ def _frame(connection: Connection, frame: Any, name: str) -> Part:
     view = f"frame_{uuid4().hex}"
     with reading(name):
         connection.register(view, frame)
-    return Part(name, view, _describe(connection, name, view), "frame")
+    return Part(name, view, _describe(connection, name, view), "frame", frame=frame)
 
 
 def parquet_part(connection: Connection, files: Sequence[Path], name: str = "") -> Part:

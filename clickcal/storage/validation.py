@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clickcal.errors import ClickcalError
-from clickcal.storage.columns import NAME, RULES, TEXT, Rule, as_text
+from clickcal.storage.columns import NAME, RULES, TEXT, TRIMMED, Rule, as_text
 from clickcal.storage.sources import Part, open_parts, reading
 from clickcal.storage.sql import Connection, quote
 
@@ -68,8 +68,27 @@ def fields_of(
     for name in filter(sources.__contains__, names):
         rule = rules.get(name, TEXT if part.format == "parquet" else NAME)
         rule = rule._replace(default=None) if name in need else rule
-        fields.append(Field(name, sources[name], part.types[sources[name]], rule))
+        source = sources[name]
+        trimmed = rule.is_text and part.frame is not None and is_trimmed(part.frame, source)
+        fields.append(Field(name, source, TRIMMED if trimmed else part.types[source], rule))
     return fields
+
+
+def is_trimmed(frame: Any, name: str) -> bool:
+    """Whether a column is text that trimming would not change. Arrow tells that in a tenth of DuckDB's time to trim."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    try:
+        text = pa.table({name: frame[name]})[0]
+    except (KeyError, OverflowError, ValueError, pa.ArrowException):  # a name that is no text, or mixed values
+        return False
+    if pa.types.is_dictionary(text.type):
+        text = pa.chunked_array([chunk.dictionary for chunk in text.chunks], text.type.value_type)
+    if text.type not in (pa.string(), pa.large_string()):
+        return False
+    lengths = pc.binary_length(text)
+    return bool(pc.min(lengths).as_py()) and pc.binary_length(pc.utf8_trim_whitespace(text)).equals(lengths)
 
 
 def listed(names: Collection[str], most: int = 20) -> str:

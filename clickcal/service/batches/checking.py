@@ -15,7 +15,7 @@ from clickcal.storage import rejects
 from clickcal.storage.columns import RULES, TEXT, Rule
 from clickcal.storage.registry import LIVE, MAX_NAME
 from clickcal.storage.sql import Connection
-from clickcal.storage.validation import Rejected, check_batch
+from clickcal.storage.validation import Rejected, check_batch, is_trimmed
 from clickcal.times import CLOCK_SKEW
 
 NEEDED = {"impressions": ("id", "ts", "score"), "clicks": ("id", "ts")}
@@ -96,13 +96,11 @@ def _clean_text(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if not (kind in (pa.string(), pa.large_string()) or pa.types.is_integer(kind)):
         return None
     text = values.cast(pa.string())
-    lengths = pc.binary_length(text)
-    shortest, longest = (length.as_py() for length in pc.min_max(lengths).values())
-    if not shortest or longest > (MAX_NAME if name == "model" else MAX_TEXT):
+    if (pc.max(pc.binary_length(text)).as_py() or 0) > (MAX_NAME if name == "model" else MAX_TEXT):
         return None
     if (name in ("id", "model") and text.null_count) or (name == "model" and pc.any(pc.equal(text, LIVE)).as_py()):
         return None
-    return text if pc.binary_length(pc.utf8_trim_whitespace(text)).equals(lengths) else None
+    return text if is_trimmed({name: text}, name) else None
 
 
 def _split(table: pa.Table, faults: list[Rejected]) -> tuple[pa.Table, pa.Table]:
