@@ -234,3 +234,10 @@ def test_the_configured_column_names_hold_for_batches():
     with live_service(column="score=pCTR") as service:
         service.api.post("/v1/impressions", content=parquet(TABLE.rename_columns({"score": "pctr"})), headers=PARQUET)
         assert stored(service.store, "score") == [(0.02,), (0.5,)]
+
+
+def test_nanosecond_times_with_a_zone_are_the_same_as_their_text(api):
+    row = {"id": ["a"], "score": [0.1]}
+    times = pa.array([START * 10**9 + 123_456_789], pa.timestamp("ns", "Asia/Tokyo"))
+    assert api.log("impressions", row | {"ts": times})["accepted"] == 1
+    assert api.log("impressions", row | {"ts": ["2026-03-01T00:00:00.123456789Z"]})["duplicates"] == 1

@@ -79,7 +79,9 @@ def _within(values: pa.ChunkedArray, most: float) -> pa.ChunkedArray | None:
 
 
 def _clean_times(times: pa.ChunkedArray, latest: float) -> pa.ChunkedArray | None:
-    """Epoch seconds, or times and strict ISO 8601 of at most microseconds."""
+    """Epoch seconds, times, or strict ISO 8601 of at most microseconds."""
+    if pa.types.is_timestamp(times.type) and times.type.unit == "ns":
+        times = times.cast(pa.timestamp("us"), safe=False)
     if not (pa.types.is_timestamp(times.type) or times.type in (pa.string(), pa.large_string())):
         return _within(times, latest)
     for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
