@@ -4,6 +4,7 @@ import atexit
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -130,9 +131,11 @@ class Outbox:
 def _encode(rows: Any, batch_rows: int) -> Iterator[_Piece]:
     if isinstance(rows, Mapping) and not any(np.ndim(value) for value in rows.values()):
         rows = [rows]
-    if not isinstance(rows, list | tuple):
-        yield from _encode_table(_as_table(rows), batch_rows)
-        return
+    if not isinstance(rows, list | tuple | Iterator):
+        rows = _as_table(rows)
+        if not isinstance(rows, list):
+            yield from _encode_table(rows, batch_rows)
+            return
     for row in rows:
         try:
             yield _Piece(b"", 1, len(row), orjson.dumps(dict(row), default=_plain_value, option=_ROW_OPTIONS))
@@ -146,17 +149,24 @@ def _plain_value(value: Any) -> str | None:
 
 
 def _as_table(rows: Any) -> Any:
+    """An Arrow table or, where a column mixes types, as with text and NaN, a list of dicts."""
     import pyarrow as pa
 
+    mixed = suppress(pa.ArrowInvalid, pa.ArrowTypeError)
     try:
         if hasattr(rows, "iloc"):
-            return pa.Table.from_pandas(rows, preserve_index=False, nthreads=1).replace_schema_metadata()
+            with mixed:
+                return pa.Table.from_pandas(rows, preserve_index=False, nthreads=1).replace_schema_metadata()
+            return rows.to_dict("records")
         if isinstance(rows, Mapping):
             count = max(len(values) for values in rows.values() if np.ndim(values))
             rows = {name: values if np.ndim(values) else [values] * count for name, values in rows.items()}
+            with mixed:
+                return pa.table(rows)
+            return [dict(zip(rows, row, strict=True)) for row in zip(*rows.values(), strict=True)]
         return pa.table(rows)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise ClickcalError(f"These rows are not a table with one type in each column: {error}") from None
+    except (pa.ArrowException, AttributeError, TypeError, ValueError, OverflowError) as error:
+        raise ClickcalError(f"These rows are not a table with columns of one length: {error}") from None
 
 
 def _encode_table(table: Any, batch_rows: int) -> Iterator[_Piece]:

@@ -73,6 +73,8 @@ class Transport:
 
     def download(self, path: str, target: Path, query: dict[str, Any]) -> None:
         """An earlier file at `target` is replaced only by a whole new one."""
+        if target.is_dir() or not target.parent.is_dir():
+            raise ClickcalError(f"Cannot write {target}; name a file in a folder that exists.")
         partial = target.with_name(f"{target.name}.part")
         try:
             with partial.open("wb") as file, self._answer("GET", path, params=query, timeout=None) as answer:
@@ -101,6 +103,8 @@ class Transport:
             message = str(answer.json()["detail"])
         except (ValueError, KeyError, TypeError):
             message = f"{self.url} answered {status} {answer.reason_phrase}."
+        if status == 404 and message == "Not Found":  # an unknown route; an unknown name gets a sentence
+            return UnavailableError(f"What answers at {self.url} is not clickcal; give its address without a route.")
         if status in (408, 429) or status >= 500:
             wait = answer.headers.get("retry-after", "")
             return _Busy(message, int(wait) if wait.isdecimal() else 0)

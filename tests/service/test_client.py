@@ -130,3 +130,21 @@ def test_send_fails_when_the_service_rejects_rows(service, cli):
     Path("log.csv").write_text(f"id,ts,score\na,{START},0.1\nb,2190-01-01,0.1\n")
     result = cli("send", "log.csv", "--url", service.url)
     assert result.returncode == 2 and "Id b: ts is 2190" in result.stderr
+
+
+def test_columns_of_mixed_types_are_logged(service):
+    columns = {"id": ["a", 2, "c"], "ts": START, "score": 0.1, "format": ["video", float("nan"), None]}
+    with clickcal.Client(service.url) as client:
+        for rows in (columns, pd.DataFrame(columns), iter(pd.DataFrame(columns).to_dict("records"))):
+            client.log_impressions(rows)
+        assert (receipt := client.flush()).accepted == 3 and receipt.duplicates == 6
+        found = {each["value"]: each["impressions"] for each in client.report()["segments"]}
+        assert (found["video"], found["(missing)"]) == (1, 2)
+        with pytest.raises(ClickcalError, match="one length"):
+            client.log_impressions(columns | {"id": ["a"]})
+
+
+def test_a_wrong_route_or_target_is_named(service, cli):
+    assert "without a route" in cli("status", "--url", f"{service.url}/v1").stderr
+    for target in (".", "nowhere/backup.zip"):
+        assert cli("backup", target, "--url", service.url).stderr.startswith(f"clickcal: Cannot write {target};")
