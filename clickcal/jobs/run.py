@@ -16,7 +16,8 @@ from clickcal.times import DAY, SLOT, iso
 logger = logging.getLogger(__name__)
 
 _TIMES = ("jobs_done_through", "clicks_through", "judged_through", "last_refit")
-_NOTHING_DONE = dict.fromkeys([*_TIMES, "refit_error"]) | {"warming_up": True, "refits": 0, "late_rows": [0, 0]}
+_INNER = {"late_rows": [0, 0], "basis": None}
+_NOTHING_DONE = dict.fromkeys([*_TIMES, "refit_error"]) | {"warming_up": True, "refits": 0} | _INNER
 _LATE_SHARE = 0.1
 """The jobs go over a window again once this share of it has come late."""
 
@@ -24,7 +25,7 @@ _LATE_SHARE = 0.1
 def progress(store: Store, model: str) -> dict[str, Any]:
     """How far the jobs have got with a model."""
     state = _state(store, model)
-    return {name: iso(value) if name in _TIMES else value for name, value in state.items() if name != "late_rows"}
+    return {name: iso(value) if name in _TIMES else value for name, value in state.items() if name not in _INNER}
 
 
 def run_jobs(store: Store) -> None:
@@ -75,8 +76,9 @@ def _run(store: Store, model: str, *, refit_anyway: bool = False) -> dict[str, A
             view = watch(view, horizon, earliest_alert=earliest_alert, again_from=first if late else None)
             state["judged_through"] = horizon
             due = late or state["last_refit"] is None or horizon // every > state["last_refit"] // every
-            if due or refit_anyway:
-                state["late_rows"] = _late_rows(view)
+            basis = [*view.traffic.dimensions, *map(list, store.registry.exclusions(model))]
+            if due or refit_anyway or basis != state["basis"]:
+                state |= {"late_rows": _late_rows(view), "basis": basis}
                 if not store.registry.held(model):
                     result = _refit(view, horizon, state)
         update_stall_alerts(view)

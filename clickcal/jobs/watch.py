@@ -7,7 +7,7 @@ import numpy as np
 from clickcal.alerts import drift, stalls
 from clickcal.alerts.monitor import SCORES, Monitor
 from clickcal.alerts.roots import find_root
-from clickcal.calibration.segments import BAND, Floats, Segment
+from clickcal.calibration.segments import BAND, OVERALL, Floats, Segment
 from clickcal.gate.rules import Rules
 from clickcal.jobs import flows, gaps
 from clickcal.jobs.past import Past
@@ -31,6 +31,7 @@ def watch(view: View, horizon: float, *, earliest_alert: float, again_from: int 
     if again_from is not None and again_from < monitor.slot:
         monitor.slot = again_from
         monitor.rows["drift"] *= monitor.rows["drift"] >= drift.RESOLVED
+    _drop_former_dimensions(view, monitor)
     view = view.with_gaps(gaps.review_gaps(view, end)) if view.gaps else view
     while monitor.slot < end:
         if end - monitor.slot > _CHUNK:
@@ -53,6 +54,15 @@ def watch(view: View, horizon: float, *, earliest_alert: float, again_from: int 
         if row["stall"] > stalls.SUSPECTED
     ]
     return replace(view, traffic=view.with_gaps([*view.gaps, *suspected]).traffic) if suspected else view
+
+
+def _drop_former_dimensions(view: View, monitor: Monitor) -> None:
+    """Nothing could resolve an alert on a dimension that is no longer watched."""
+    watched = {*view.traffic.dimensions, BAND, OVERALL.dimension}
+    monitor.follow([segment for segment in monitor.segments if segment.dimension in watched])
+    for alert in view.store.registry.alerts(view.model, firing=True):
+        if alert.name == DRIFT and alert.dimension not in watched:
+            view.store.registry.end_alert(alert.id, max(view.present, alert.started))
 
 
 class _Stretch:
@@ -128,6 +138,8 @@ class _Stretch:
         )
         if root is not None and high and rows["stall"][root] > stalls.SUSPECTED:
             return
+        if not weights.any() and self.alert_ids[scores, self.index[OVERALL]]:
+            root = None  # without a single click, no segment is worse than the whole
         if root != row:
             side[row] = np.minimum(side[row], drift.THRESHOLD / 2)
             rows["explained"][row, scores, tests] = np.log(max(explained, 1) if high else min(explained, 1))

@@ -94,3 +94,18 @@ def test_a_failed_refit_leaves_the_last_map_serving_and_is_tried_again(world, mo
     assert "division by zero" in progress(world.store, "default")["refit_error"]
     world.play(rows, hours=[3], more=["clicked"])
     assert progress(world.store, "default")["refit_error"] is None
+
+
+def test_changed_dimensions_end_the_old_ones_alerts_and_get_a_map_at_once(world):
+    world.play(skew(world.rows(4), 2, since=0), step=4)
+    assert RAW in world.alerts(firing=True)
+    world.restart(by=("country",))
+    run_jobs(world.store)
+    assert world.alerts(firing=True) == []
+    assert "format" not in world.store.current_map("default").columns
+
+
+def test_labels_without_a_single_click_alert_on_the_whole_alone(world):
+    rows = world.rows(2).assign(clicked=False)
+    world.play(rows, more=["clicked"])
+    assert {value for *_, value in world.alerts()} == {"all"}

@@ -98,8 +98,9 @@ def test_an_excluded_time_counts_in_no_ratio_and_no_fit(world):
     assert live_report(world.store, "default")["overall"]["ratio"] > 1.15
     world.store.registry.add_exclusion("default", world.start + 4 * HOUR, world.start + 7 * HOUR)
     assert live_report(world.store, "default")["overall"]["ratio"] == pytest.approx(1, abs=0.03)
-    assert refit_now(world.store, "default")["published"]
+    run_jobs(world.store)
     assert world.served_ratio(rows) == pytest.approx(1, abs=0.05)
+    assert refit_now(world.store, "default")["published"]
 
 
 def test_one_row_without_its_label_does_not_hold_up_labelled_traffic(world):
@@ -131,3 +132,16 @@ def test_a_stall_that_begins_just_before_a_refit_teaches_nothing(world, minutes)
     world.play(rows, clicks_of(rows[~lost]))
     assert world.served_ratio(rows[video]) == pytest.approx(1, abs=0.04)
     assert all(name == "ClickFeedStalled" for name, _, _ in world.alerts())
+
+
+def test_the_gate_is_inconclusive_on_rows_whose_clicks_are_not_due_yet(world):
+    def gate(window=DAY):
+        return live_gate(world.store, "default", window=window, scores="raw", rules=Rules.of(world.store.settings))
+
+    rows = world.rows(4)
+    rows.loc[rows["hour"] > 3.5, "format"] = "audio"
+    world.show(rows)
+    assert gate()["verdict"] == "inconclusive"
+    world.click(clicks_of(rows[rows["hour"] < 3]))
+    assert entry(gate(), "audio")["verdict"] == gate(20 * MINUTE)["verdict"] == "inconclusive"
+    assert entry(gate(), "audio")["design_effect"] == pytest.approx(1)
