@@ -18,6 +18,8 @@ def print_status(state: dict[str, Any], url: str) -> None:
         say(f"  {alert['summary']}\n  What to do: {url}{alert['runbook']}")
     for job, error in state["job_errors"].items():
         say(f"The {job} job is failing: {error}", "yellow")
+    for column in state["unsent_columns"]:
+        say(f"No impression has had the column {column}, so all are in its segment (missing). Check --by.", "yellow")
     for model in models:
         for note in _notes(model):
             say(f"{model['model']} {note}", "yellow")
@@ -34,7 +36,7 @@ def _notes(model: dict[str, Any]) -> list[str]:
     if model["refit_error"]:
         notes.append(f"failed its last refit, and serves its last good map: {model['refit_error']}")
     if model["warming_up"]:
-        notes.append("is warming up: too few clicks have come to know how late they are.")
+        notes.append("is warming up: its clicks are too few, or span too little time, to show how late they come.")
     return [] if model["retired"] else notes
 
 

@@ -25,6 +25,7 @@ def list_models(store: TheStore) -> Json:
             "live": store.registry.live,
             "models": states,
             "dimensions": list(dict.fromkeys(name for state in states for name in state["dimensions"])),
+            "unsent_columns": store.unsent_columns(),
             "tolerance": settings.tolerance,
             "tolerances": settings.tolerances,
             "window": format_duration(settings.window),

@@ -75,6 +75,10 @@ class Inventory:
         )
         return tuple(usable)[:MAX_FOUND_DIMENSIONS]
 
+    def unsent_columns(self) -> list[str]:
+        """The columns of configured dimensions for which no stored row has a value."""
+        return [column for column, known in self._configured.items() if not known and self.spans]
+
     def check_limits(self, table: pa.Table) -> None:
         if (count := len({*self.columns, *segment_columns(table.column_names)})) > MAX_COLUMNS:
             raise LimitError(f"This batch would make {count:,} extra columns; the limit is {MAX_COLUMNS}.")

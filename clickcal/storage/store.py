@@ -108,6 +108,9 @@ class Store:
         """The configured dimensions or, with none configured, the model's columns that have few values."""
         return self._by or self._inventory.found_dimensions(model)
 
+    def unsent_columns(self) -> list[str]:
+        return self._inventory.unsent_columns()
+
     def take_stock(self) -> None:
         """Read anew what the tables hold, as after rows were deleted."""
         with self._write_lock:

@@ -99,3 +99,10 @@ def test_an_excluded_range_leaves_the_ratio_and_can_come_back(service, cli):
     assert cli(*command, "--undo").returncode == 0
     assert api.report()["overall"]["ratio"] == pytest.approx(1.5, abs=0.08)
     assert "no exclusion" in cli(*command, "--undo").stderr
+
+
+def test_status_names_a_dimension_that_no_row_has(service, cli):
+    service.api.log("impressions", impressions(10).drop_columns("format"))
+    assert "has had the column format" in cli("status", "--url", service.url).stdout
+    service.api.log("impressions", impressions(10, seed=1))
+    assert "has had the column" not in cli("status", "--url", service.url).stdout
