@@ -14,7 +14,7 @@ from clickcal.replay import download
 from clickcal.replay.rows import CATEGORY_NAMES, LARGEST_NUMBER, NUMBER_NAMES, CriteoRows
 from clickcal.storage.columns import RULES, TEXT, Rule, as_number
 from clickcal.storage.logs import scratch_database
-from clickcal.storage.sources import Part, csv_sql, files_of, first_lines, format_of, open_parts, reading
+from clickcal.storage.sources import Part, csv_part, files_of, first_lines, format_of, open_parts, reading
 from clickcal.storage.sql import Connection, literal
 from clickcal.storage.validation import Field, fault_sql, first_fault, headings, listed, select_sql
 
@@ -53,7 +53,7 @@ def load_criteo(source: Any, *, limit: int = MAX_ROWS) -> CriteoRows:
     if official:
         source = download.fetch(download.OFFICIAL)
     with scratch_database() as connection:
-        part = _open(connection, source)
+        part = _open(connection, source, limit + 1)
         fields = _fields(part)
         table = _checked(connection, part._replace(sql=f"(FROM {part.sql} LIMIT {limit + 1})"), fields)
     name = "Criteo's official shard" if official else part.files[0].name if len(part.files) == 1 else part.name
@@ -69,9 +69,10 @@ def load_criteo(source: Any, *, limit: int = MAX_ROWS) -> CriteoRows:
     return CriteoRows(table["label"].to_numpy().astype(float), frame(_NUMBER_RULE), frame(_CATEGORY_RULE), name)
 
 
-def _open(connection: Connection, source: Any) -> Part:
+def _open(connection: Connection, source: Any, limit: int) -> Part:
     files = files_of(source) or []
-    if len(files) == 1 and format_of(files[0], str(files[0])) == "csv" and (part := _headerless(files[0])):
+    is_csv = len(files) == 1 and format_of(files[0], str(files[0])) == "csv"
+    if is_csv and (part := _headerless(connection, files[0], limit)):
         return part
     part, *more = open_parts(connection, source, _HEADINGS)
     if more:
@@ -81,7 +82,7 @@ def _open(connection: Connection, source: Any) -> Part:
     return part
 
 
-def _headerless(path: Path) -> Part | None:
+def _headerless(connection: Connection, path: Path, limit: int) -> Part | None:
     """The click logs' own layout, unless a header names the columns. A title above the rows is passed over."""
     lines = first_lines(path)
     with reading(str(path)):
@@ -105,8 +106,8 @@ def _headerless(path: Path) -> Part | None:
     rows = (skip for cells, skip, own in splits if own == separator and sum(map(bool, cells)) > _TITLE_CELLS)
     skip = next(rows, 0)
     unused = (f"_{position}" for position in range(len(_POSITIONS), width))  # after a trailing separator
-    sql = csv_sql(path, [*_POSITIONS, *unused], separator, skip=skip, header=False)
-    return Part(str(path), sql, dict.fromkeys(_POSITIONS, "VARCHAR"), "csv", (path,))
+    names = [*_POSITIONS, *unused]
+    return csv_part(connection, path, str(path), names, separator, skip=skip, header=False, limit=limit)
 
 
 def _fields(part: Part) -> list[Field]:

@@ -12,6 +12,8 @@ TRIMMED = "TRIMMED"
 
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
 _BLANKS = " \t\r\n\u00a0"
+_GROUPINGS = {",": ".", ".": ",", " \u00a0\u202f": ".,"}
+"""Thousands separators, and the decimal marks that go with them."""
 _DAY_AND_MONTH = re.compile(r"\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}(?!\d)")
 _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
@@ -25,6 +27,8 @@ def as_text(column: str, kind: str) -> str:
         return f"CASE WHEN {whole} THEN {column}::BIGINT::VARCHAR WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
     if _NUMERIC.fullmatch(kind) or kind in ("BOOLEAN", TRIMMED):
         return f"{column}::VARCHAR"
+    if kind == "BLOB":  # Text that its writer did not mark as such, or a hashed id
+        column = f"coalesce(try(decode({column})), {column}::VARCHAR)"
     return f"nullif(trim({column}::VARCHAR, '{_BLANKS}'), '')"
 
 
@@ -38,11 +42,17 @@ def as_name(column: str, kind: str) -> str:
 
 
 def as_number(column: str, kind: str) -> str:
-    """A number, also with a decimal comma or a percent sign. `1,000` could be one or a thousand, so it is neither."""
+    """A number, also as a spreadsheet spells it. `1,000` could be one or a thousand, so it is neither."""
     if _NUMERIC.fullmatch(kind) or kind == "BOOLEAN":
         return f"{column}::DOUBLE"
     text = as_text(column, kind)
-    spelled = f"try_cast(replace(rtrim({text}, '% \u00a0'), ',', '.') AS DOUBLE) / if(suffix({text}, '%'), 100, 1)"
+    groupings = " ".join(
+        rf"WHEN regexp_full_match({text}, '[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+([{point}]\d+)?')"
+        f" THEN translate({text}, '{marks}', '')"
+        for marks, point in _GROUPINGS.items()
+    )
+    digits = f"CASE {groupings} ELSE rtrim({text}, '% \u00a0') END"
+    spelled = f"try_cast(replace({digits}, ',', '.') AS DOUBLE) / if(suffix({text}, '%'), 100, 1)"
     ambiguous = rf"regexp_full_match({text}, '[+-]?[1-9]\d{{0,2}},\d{{3}}')"
     return f"coalesce(try_cast({column}::VARCHAR AS DOUBLE), CASE WHEN NOT {ambiguous} THEN {spelled} END)"
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
@@ -90,6 +91,8 @@ def read_log(
         if not rules.get(name, TEXT).is_text or name in ("overall", "exposure") or name.startswith("_"):
             raise ClickcalError(f"{name!r} cannot be a dimension; read it under another name with --column.")
     wanted = dict.fromkeys([*need, *optional, *segments])
+    if "score" in need and not keep_others:
+        _refuse_misspellings(column.keys() - {*wanted, *rules}, rules)
 
     selects: list[str] = []
     read: dict[str, None] = {}
@@ -121,6 +124,13 @@ def empty_column(name: str, rules: Mapping[str, Rule] = RULES) -> str:
     """SQL for a column that a source lacks, of the type that it would have."""
     rule = rules.get(name, TEXT)
     return f"coalesce({rule.parse('NULL::VARCHAR', 'VARCHAR')}, {rule.default or 'NULL'}) AS {quote(name)}"
+
+
+def _refuse_misspellings(unused: Collection[str], known: Collection[str]) -> None:
+    """An unused name may be another command's dimension, but one like `wieght` would quietly drop a column."""
+    for name in unused:
+        for meant in get_close_matches(name, known, n=1, cutoff=0.8):
+            raise ClickcalError(f"--column names {name!r}, which is not read; did you mean {meant!r}?")
 
 
 def _require_columns(

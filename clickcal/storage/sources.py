@@ -6,9 +6,10 @@ import gzip
 import os
 import re
 import sys
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 from uuid import uuid4
@@ -112,7 +113,7 @@ def reading(name: str) -> Iterator[None]:
         raise ClickcalError(f"{name} is not UTF-8 text; save it as UTF-8.") from None
     except (duckdb.OutOfMemoryException, duckdb.FatalException, duckdb.InterruptException):
         raise
-    except (duckdb.Error, csv.Error, EOFError, gzip.BadGzipFile) as error:
+    except (duckdb.Error, csv.Error, EOFError, gzip.BadGzipFile, zlib.error) as error:
         lines = str(error).split("Possible ")[0].split("\nLINE ")[0].splitlines()
         cause = " ".join(line.strip() for line in lines if line.strip() and not line.startswith("Original Line"))
         raise ClickcalError(f"{name} cannot be read: {re.sub(r'^[A-Za-z ]+ Error: ', '', cause)[:300]}") from None
@@ -158,8 +159,14 @@ def _path_sql(path: Path) -> str:
     return literal(glob.escape(str(path.absolute())))
 
 
-def _text_options(path: Path) -> str:
-    return f"{_path_sql(path)}, compression = '{'gzip' if _gzipped(path) else 'none'}', hive_types_autocast = false"
+def _folder_option(files: Sequence[Path], own: Iterable[str]) -> str:
+    """Folders such as `country=NO` give columns, unless DuckDB would overwrite one of the files' own with them."""
+    keys = {folder.split("=")[0].lower() for file in files for folder in file.absolute().parent.parts if "=" in folder}
+    return "hive_partitioning = false" if keys & {name.lower() for name in own} else "hive_types_autocast = false"
+
+
+def _text_options(path: Path, own: Iterable[str] = ()) -> str:
+    return f"{_path_sql(path)}, compression = '{'gzip' if _gzipped(path) else 'none'}', {_folder_option([path], own)}"
 
 
 def is_pandas(source: Any) -> bool:
@@ -195,10 +202,10 @@ def _frame(connection: Connection, frame: Any, name: str) -> Part:
 def parquet_part(connection: Connection, files: Sequence[Path], name: str = "") -> Part:
     name = name or str(files[0]) + (f" (with {len(files) - 1:,} more files)" if len(files) > 1 else "")
     # Without can_have_nan, the file's statistics would answer range checks and hide every NaN.
-    sql = (
-        f"read_parquet([{', '.join(map(_path_sql, files))}], union_by_name = true, can_have_nan = true,"
-        " binary_as_string = true, hive_types_autocast = false)"
-    )
+    options = f"[{', '.join(map(_path_sql, files))}], union_by_name = true, can_have_nan = true"
+    in_folders = any("=" in str(file.absolute().parent) for file in files)
+    own = _describe(connection, name, f"read_parquet({options}, hive_partitioning = false)") if in_folders else {}
+    sql = f"read_parquet({options}, {_folder_option(files, own)})"
     return Part(name, sql, _describe(connection, name, sql), "parquet", tuple(files))
 
 
@@ -208,12 +215,12 @@ def first_lines(path: Path, name: str = "") -> list[str]:
         return list(islice(iter(lambda: file.readline(_MAX_LINE), ""), _TITLE_LINES))
 
 
-def csv_sql(path: Path, names: Sequence[str], separator: str, *, skip: int = 0, header: bool = True) -> str:
+def _csv_sql(path: Path, names: Sequence[str], separator: str, *, skip: int = 0, header: bool = True) -> str:
     """The rows that are not blank, as text, since guessed types turn `007` into 7 and `NO` into false."""
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
     blank = " AND ".join(f"coalesce(trim({quote(name)}), '') = ''" for name in names)
     return (
-        f"(FROM read_csv({_text_options(path)}, auto_detect = false, header = {header}, skip = {skip},"
+        f"(FROM read_csv({_text_options(path, names)}, auto_detect = false, header = {header}, skip = {skip},"
         f""" delim = {literal(separator)}, quote = '"', escape = '"', columns = {{{columns}}})"""
         f" WHERE CASE WHEN {blank} THEN false ELSE true END)"
     )
@@ -221,10 +228,11 @@ def csv_sql(path: Path, names: Sequence[str], separator: str, *, skip: int = 0, 
 
 def _csv(connection: Connection, path: Path, name: str, headings: Collection[str]) -> Part:
     """The header is the first line that names the most known columns, which passes over a title above it."""
+    lines = first_lines(path, name)
     with reading(name):
         readings = [
             (skip, separator, [cell.strip() for cell in next(csv.reader([line], delimiter=separator))])
-            for skip, line in enumerate(first_lines(path, name))
+            for skip, line in enumerate(lines)
             for separator in ",\t;|"
             if line.strip()
         ]
@@ -235,17 +243,35 @@ def _csv(connection: Connection, path: Path, name: str, headings: Collection[str
         skip, _, cells = candidate
         return len({cell.lower() for cell in cells} & {*headings}), len(cells) > 1, -skip, len(cells)
 
-    skip, separator, cells = max(readings, key=likeness)
+    skip, separator, _ = max(readings, key=likeness)
+    with reading(name):  # A quoted heading may run over several lines.
+        cells = [cell.strip() for cell in next(csv.reader(lines[skip:], delimiter=separator))]
     _check_names(name, cells)
     names = [cell or f"_{position}" for position, cell in enumerate(cells, 1)]
-    sql, copy = csv_sql(path, names, separator, skip=skip), None
+    return csv_part(connection, path, name, names, separator, skip=skip)
+
+
+def csv_part(
+    connection: Connection,
+    path: Path,
+    name: str,
+    names: Sequence[str],
+    separator: str,
+    *,
+    skip: int,
+    header: bool = True,
+    limit: int | None = None,
+) -> Part:
+    """A CSV file of known layout. Of a file too long to read whole, only the first `limit` rows are sure to parse."""
+    sql, copy = _csv_sql(path, names, separator, skip=skip, header=header), None
     with reading(name):
         try:
-            connection.sql(f"SELECT count(*) FROM {sql}").fetchall()
+            connection.sql(f"SELECT count(*) FROM (FROM {sql} LIMIT {limit or 'ALL'})").fetchall()
         except duckdb.InvalidInputException:
             with _open(path, "rt", encoding="utf-8-sig") as file:
-                copy = TidyCopy(islice(file, skip, None), name, separator, len(names))
-            sql = csv_sql(copy.path, names, separator)
+                lines = chain([] if header else [separator.join(names)], islice(file, skip, None))
+                copy = TidyCopy(lines, name, separator, len(names), limit)
+            sql = _csv_sql(copy.path, names, separator)
     return Part(name, sql, _describe(connection, name, sql), "csv", (path,), separator, copy)
 
 
@@ -264,6 +290,6 @@ def _json(connection: Connection, path: Path, name: str) -> Part:
     return Part(name, sql, _describe(connection, name, sql), "json", (path,))
 
 
-def json_sql(path: Path, names: Iterable[str], kind: str = "VARCHAR") -> str:
+def json_sql(path: Path, names: Collection[str], kind: str = "VARCHAR") -> str:
     columns = ", ".join(f"{literal(name)}: '{kind}'" for name in names)
-    return f"read_json({_text_options(path)}, format = 'auto', records = true, columns = {{{columns}}})"
+    return f"read_json({_text_options(path, names)}, format = 'auto', records = true, columns = {{{columns}}})"

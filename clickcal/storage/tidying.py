@@ -16,7 +16,7 @@ class TidyCopy:
     DuckDB's strict reader refuses those, and its lenient one lets an open quote swallow the rows after it.
     """
 
-    def __init__(self, lines: Iterable[str], name: str, separator: str, width: int) -> None:
+    def __init__(self, lines: Iterable[str], name: str, separator: str, width: int, limit: int | None) -> None:
         self.path = Path(mkdtemp(prefix="clickcal-"), "rows.csv")
         weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
         with self.path.open("w", encoding="utf-8", newline="") as file:
@@ -26,8 +26,10 @@ class TidyCopy:
                     if not "".join(cells).strip():
                         continue
                     if len(cells) < width or "".join(cells[width:]).strip():
-                        raise csv.Error(f"the header has {width} cells, but this row has {len(cells)}")
+                        raise csv.Error(f"the file has {width} columns, but this row has {len(cells)}")
                     writer.writerow(cells[:width])
+                    if row == limit:
+                        break
                     row += 1
             except csv.Error as error:
                 raise ClickcalError(f"{name}, row {row:,}: {error}; look for a stray quote or separator.") from None

@@ -60,7 +60,7 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(name, content):
         ("1.7,0,US", "score is 1.7, but"),
         ("nan,0,US", "score is nan, but"),
         (",0,US", "score is empty, but"),
-        ("0,1,0,US", "the header has 3 cells, but this row has 4"),
+        ("0,1,0,US", "the file has 3 columns, but this row has 4"),
         ('0.1,0,"US', "unexpected end of data; look for a stray quote"),
     ],
 )
@@ -167,3 +167,33 @@ def test_a_batch_keeps_its_good_rows_and_explains_the_others():
         (2, "id is empty,", "2"),
         (3, "score is 1.7", "3"),
     ]
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
+def test_a_folders_name_never_overwrites_a_files_own_column(name):
+    Path("Country=SE").mkdir()
+    parquet = pd.DataFrame(ROWS, columns=["score", "clicked", "country"]).to_parquet()
+    content = {"log.csv": CLEAN, "log.jsonl": JSON_LINES, "log.parquet": parquet}[name]
+    assert read(saved(content, f"Country=SE/{name}")) == ROWS
+
+
+def test_a_damaged_gzip_file_is_named():
+    packed = gzip.compress(CLEAN.encode())
+    with pytest.raises(ClickcalError, match=r"log\.csv\.gz cannot be read"):
+        read(saved(packed[:10] + b"\xff" * 8 + packed[18:], "log.csv.gz"))
+
+
+def test_a_heading_may_run_over_two_lines():
+    assert read(saved('score,clicked,"my\nnote",country\n0.02,1,a,NO\n')) == ROWS[:1]
+
+
+def test_thousands_separators_are_read_where_they_are_not_ambiguous():
+    weights = {"1,130.5": 1130.5, "1.130,5": 1130.5, "1\u00a0130,5": 1130.5, "1,000,000": 1e6, "1,125%": 0.01125}
+    log = pd.DataFrame({"score": 0.1, "clicked": 0, "weight": list(weights)})
+    assert read(log, "weight", by=()) == [(weight,) for weight in weights.values()]
+
+
+def test_a_misspelt_column_name_is_refused_but_an_unused_dimension_is_not():
+    assert read(saved(CLEAN), column={"device": "dev_type"}) == ROWS
+    with pytest.raises(ClickcalError, match="did you mean 'weight'"):
+        read("log.csv", column={"wieght": "clicked"})
