@@ -125,8 +125,11 @@ def _summarise(
         rows = opened.log
         if calibrate:
             earlier, rows, split = _halves(rows)
-            calibrator = fit_rows(earlier, opened.dimensions, settings)
-            notes.append(f"The map was fitted on the rows before {split}; only the rest are measured.")
+            if _size(earlier):
+                calibrator = fit_rows(earlier, opened.dimensions, settings)
+                notes.append(f"The map was fitted on the rows before {split}; only the rest are measured.")
+            else:
+                notes.append("There are too few rows to fit a map on.")
         elif calibrator:
             if settings.negative_rate not in (1, calibrator.fitted_on.get("negative_rate")):
                 raise ClickcalError("A map takes raw scores, so give --negative-rate to `fit`, not beside --map.")
@@ -171,6 +174,10 @@ def _halves(rows: AnyLog) -> tuple[AnyLog, AnyLog, str]:
             raise ClickcalError("--calibrate splits the rows by time, but some have no ts.")
     if not isinstance(rows, Log):
         raise ClickcalError("On a cluster, --calibrate needs a ts column to tell the earlier rows from the later.")
-    half = int(rows.connection.sql(add_up(rows.relation, {"size": "1"})).fetchall()[0][0]) // 2
+    half = _size(rows) // 2
     earlier, later = (steps.query(f"FROM _log WHERE weight > 0 {cut} {half}") for cut in ("LIMIT", "OFFSET"))
     return rows.then(earlier), rows.then(later), f"row {half + 1:,}"
+
+
+def _size(rows: AnyLog) -> int:
+    return int(rows.connection.sql(add_up(rows.relation, {"size": "1"})).fetchall()[0][0])

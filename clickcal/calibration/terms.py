@@ -1,8 +1,10 @@
 """The parts that a map adds up, and how a row finds its place in each."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,8 @@ def segment_text(value: Any) -> str:
     """A segment value as the log reader spells it."""
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list | tuple | dict | set):
@@ -69,6 +73,17 @@ def segment_text(value: Any) -> str:
     return str(value).strip(BLANKS) or MISSING
 
 
+def _other_spellings(text: str) -> tuple[str, ...]:
+    """What the same flag or number becomes on its way through CSV, pandas or float32."""
+    if (flag := text.lower()) in ("true", "false"):
+        return flag, flag.title(), flag.upper()
+    if whole := re.fullmatch(r"(0|-?[1-9]\d*)(\.0)?", text):
+        return whole[1], f"{whole[1]}.0"
+    if re.fullmatch(r"-?\d{1,7}\.\d+", text) and str(single := np.float32(text)) == text:
+        return (str(float(single)),)
+    return ()
+
+
 class Vocabulary(dict[Any, int]):
     """Codes, from 1, for the values of a column that a map knows. Every other value has code 0."""
 
@@ -76,7 +91,11 @@ class Vocabulary(dict[Any, int]):
         super().__init__((value, code) for code, value in enumerate(dict.fromkeys(values), 1))
 
     def __missing__(self, value: Any) -> int:
-        return self.get((value.strip(BLANKS) or MISSING) if type(value) is str else segment_text(value), 0)
+        return self._spelled.get((value.strip(BLANKS) or MISSING) if type(value) is str else segment_text(value), 0)
+
+    @cached_property
+    def _spelled(self) -> dict[str, int]:
+        return {other: code for text, code in self.items() for other in _other_spellings(text)} | self
 
     def encode(self, values: Any) -> Ints | int:
         """The codes of a list, array, pandas or Arrow column, or the one code of a single value."""

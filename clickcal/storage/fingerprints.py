@@ -25,9 +25,11 @@ _FALSE_REFUSALS = 1e-5
 def _hashes(connection: Connection, relation: Relation, columns: Sequence[str]) -> str:
     """A table with 48 bits for each click and for the run that it ends.
 
-    MD5 stays the same across DuckDB's versions, and float32 across file formats.
+    MD5 stays the same across DuckDB's versions, and float32 across file formats. CSV has `True` and `4.0` for
+    Parquet's `true` and `4`.
     """
-    click = f"concat_ws(chr(31), {', '.join(['score::FLOAT::VARCHAR', *map(segment_sql, sorted(columns))])})"
+    values = (rf"lower(regexp_replace({segment_sql(name)}, '\.0$', ''))" for name in sorted(columns))
+    click = f"concat_ws(chr(31), {', '.join(['score::FLOAT::VARCHAR', *values])})"
     single = f"SELECT (md5_number_lower({click}) >> 16)::BIGINT AS single FROM _log WHERE clicked = 1 AND weight > 0"
     run = " + ".join(f"{2 * back + 1} * lag(single, {back}) OVER ()" for back in range(_RUN))
     return keep(connection, gather(relation, f"SELECT single, ({run}) % {2**48} AS runs FROM ({single})"))

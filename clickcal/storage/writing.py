@@ -44,15 +44,17 @@ def check_log_target(out: str | os.PathLike[str], source: Any = None) -> str:
     return kind
 
 
-def write_rows(connection: Connection, relation: str, out: str | os.PathLike[str], separator: str = ",") -> int:
-    """Write a relation and count its rows. The file is replaced whole or not at all."""
+def write_rows(connection: Connection, relation: str, out: str | os.PathLike[str], like: Part | None = None) -> int:
+    """Write a relation, in the manner of `like`, and count its rows. The file is replaced whole or not at all."""
     kind, name, path = check_log_target(out), Path(out).name.lower(), Path(out).resolve()
     options = f"FORMAT {kind}"
     if kind != "parquet":
         options += f", COMPRESSION {'gzip' if name.endswith('.gz') else 'none'}"
     if kind == "csv":
-        comma = "," if separator == "\t" else separator
+        comma = like.separator if like and like.separator != "\t" else ","
         options += ", DELIMITER " + literal(comma if name.removesuffix(".gz").endswith(".csv") else "\t")
+    if kind == "parquet" and like and like.format == "parquet" and (layout := _pandas_layout(like)):
+        options += f", KV_METADATA {{pandas: {literal(layout)}}}"
     with TemporaryDirectory(prefix=".clickcal-", dir=path.parent) as folder:
         draft = Path(folder, "rows")
         try:
@@ -63,6 +65,14 @@ def write_rows(connection: Connection, relation: str, out: str | os.PathLike[str
             shutil.copymode(path, draft)
         draft.replace(path)
     return rows
+
+
+def _pandas_layout(part: Part) -> str:
+    """What pandas noted in one Parquet file. Without it an index comes back as the column `__index_level_0__`."""
+    import pyarrow.parquet as pq
+
+    notes = pq.read_metadata(part.files[0]).metadata if len(part.files) == 1 else None
+    return (notes or {}).get(b"pandas", b"").decode()
 
 
 def write_calibrated(
@@ -82,7 +92,7 @@ def write_beside(
     """Write the source's own columns and rows, and beside them `score` from the relation `scores`."""
     parts = _parts(connection, source, column)
     rows = _beside(connection, parts, scores, column, check_log_target(out, source))
-    return write_rows(connection, rows, out, parts[0].separator if parts else ",")
+    return write_rows(connection, rows, out, parts[0] if parts else None)
 
 
 def table_beside(connection: Connection, source: Any, scores: str, column: Mapping[str, str] | None) -> "pa.Table":

@@ -103,3 +103,39 @@ def test_apply_keeps_json_values_and_leaves_other_models_uncalibrated(calibrator
     assert [row.pop("calibrated") is None for row in written] == [True, False]
     assert written == rows
     assert clickcal.apply("log.jsonl", calibrator, model="b")["score"].to_pylist() == [0.1, 0.1]
+
+
+@pytest.mark.parametrize(("video", "other"), [(True, False), (4.0, np.nan), (np.float32(0.1), np.float32(0.2))])
+def test_a_map_knows_flags_and_numbers_again_through_csv_and_pandas(skewed, video, other):
+    frame = skewed[["score", "clicked"]].assign(kind=np.where(skewed.format == "video", video, other))
+    frame.to_csv("log.csv", index=False)
+    expected = clickcal.apply(frame, clickcal.fit(frame, "kind")).calibrated.to_numpy()
+    for fitted_on, judged in ((frame, "log.csv"), ("log.csv", frame)):
+        calibrator = clickcal.fit(fitted_on, "kind")
+        np.testing.assert_allclose(calibrator.apply(frame.score, frame), expected, rtol=1e-3)
+        np.testing.assert_allclose(clickcal.apply(judged, calibrator)["calibrated"], expected, rtol=1e-3)
+        with pytest.raises(ClickcalError, match="fitted on rows of this log"):
+            clickcal.check(judged, map=calibrator)
+
+
+@pytest.mark.parametrize("rows", [0, 1])
+def test_calibrating_a_log_with_no_earlier_half_is_inconclusive(skewed, rows):
+    result = clickcal.check(skewed[:rows], "format", calibrate=True)
+    assert (result.verdict, result["notes"]) == ("inconclusive", ["There are too few rows to fit a map on."])
+
+
+def test_a_parquet_file_keeps_its_pandas_index_and_time_zone(skewed, calibrator):
+    log = skewed.sample(50, random_state=0).assign(
+        ts=pd.date_range("2026-03-01", periods=50, tz="Europe/Oslo", unit="ns")
+    )
+    log.to_parquet("log.parquet")
+    clickcal.apply("log.parquet", calibrator, "out.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet").drop(columns="calibrated"), log)
+
+
+def test_binary_ids_are_read_and_kept(skewed, calibrator):
+    log = skewed[:3].assign(user=[b"\xff\x00", b"\xfe", b"\xff\x00"], city="Tromsø".encode())
+    log.to_parquet("log.parquet")
+    assert clickcal.evaluate("log.parquet", "city").segments[0]["value"] == "Tromsø"
+    clickcal.apply("log.parquet", calibrator, "out.parquet")
+    assert pd.read_parquet("out.parquet").user.tolist() == log.user.tolist()
