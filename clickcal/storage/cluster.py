@@ -134,11 +134,15 @@ def _connected(address: str) -> Iterator[Any]:
         if address == "local":
             # Without a host, Dask looks up a route to a public address; and its HTTP server would take every address.
             loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+            # The workers are threads, since each new process would run the caller's script again.
             cluster = LocalCluster(
+                processes=False,
+                protocol="tcp",
+                n_workers=1,
+                memory_limit=None,
                 host="127.0.0.1",
                 dashboard_address=None,
                 scheduler_kwargs=loopback,
-                threads_per_worker=1,
                 silence_logs=logging.CRITICAL,
             )
             target = stack.enter_context(cluster)

@@ -1,6 +1,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -84,3 +86,9 @@ def test_an_unreachable_cluster_is_an_error_and_never_a_local_run(log, monkeypat
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(UnavailableError, match="No Dask scheduler answers"):
             clickcal.check("log", "format", cluster=f"127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_a_local_cluster_works_from_a_script_with_no_main_guard(log):
+    Path("job.py").write_text('import clickcal\nprint(clickcal.check("log", "format", cluster="local").verdict)')
+    done = subprocess.run([sys.executable, "job.py"], capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == (f"{clickcal.check('log', 'format').verdict}\n", "")
