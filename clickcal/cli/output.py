@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import TextIOWrapper
 from typing import Any
 
 import orjson
@@ -16,12 +17,21 @@ def plain(text: object) -> str:
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in str(text))
 
 
+def _console(width: int | None = None) -> Console:
+    """A character that the output's encoding lacks is spelled out."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Console(markup=False, emoji=False, highlight=False, width=width)
+
+
 def say(text: str = "", style: str | None = None) -> None:
-    Console(markup=False, emoji=False, highlight=False).print(plain(text), style=style, soft_wrap=True)
+    _console().print(plain(text), style=style, soft_wrap=True)
 
 
 def print_json(document: Any) -> None:
-    """NaN and infinity become null."""
+    """NaN and infinity become null. JSON is UTF-8 in any locale."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     print(orjson.dumps(document, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY).decode())
 
 
@@ -32,7 +42,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
         table.add_column(plain(header), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
         table.add_row(*("-" if cell is None else plain(cell) for cell in row))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+    _console(None if sys.stdout.isatty() else 160).print(table)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ def counted(count: float, noun: str) -> str:
 
 def _ratio_text(value: float | None, entry: Fields) -> str:
     """Two decimals, or three for a ratio near the usual band, where the third decides."""
-    if value is None:
+    if value is None or value > 1e9:
         return "∞"
     if 0 < value < 0.1 or value >= 1000:
         return f"{value:.2g}"

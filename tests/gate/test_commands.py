@@ -111,3 +111,12 @@ def test_a_services_model_and_a_file_are_both_judged_while_it_runs(cli, blocks):
     assert run.returncode == 1
     assert "FAIL format=video" in run.stdout
     assert "allowed 0.9 to 1.1" in run.stdout
+
+
+@pytest.mark.parametrize(("flags", "shown"), [([], "\\u6771\\u4eac"), (["--json"], "東京")])
+def test_output_in_a_narrow_encoding_does_not_turn_a_verdict_into_a_crash(blocks, flags, shown):
+    blocks((0.02, 0, 50, "東京")).to_parquet("log.parquet")
+    command = [sys.executable, "-m", "clickcal", "gate", "log.parquet", "--by", "device", *flags]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=False)
+    assert (done.returncode, done.stderr) == (3, b"")
+    assert shown in done.stdout.decode()
