@@ -7,6 +7,7 @@ from typing import Any
 from clickcal.abtest import report
 from clickcal.abtest.decision import decide
 from clickcal.api.records import check_seed, checksum_of, keep_run
+from clickcal.calibration.terms import segment_text
 from clickcal.settings import load_settings
 from clickcal.storage.experiments import read_experiment
 
@@ -31,7 +32,7 @@ def decide_test(
     seed = check_seed(seed)
     names = load_settings(column=column).column
     outcomes, treated, control, treatment = read_experiment(
-        source, control=None if control is None else str(control), column=names
+        source, control=None if control is None else segment_text(control), column=names
     )
     result = decide(outcomes, treated, seed=seed, allow_removal=allow_removal, forced=filter) | {
         "arms": {

@@ -121,12 +121,16 @@ window.Charts = (() => {
     ]);
     const keys = series.map(({ name, observed }, index) => [name, observed ? "●" : nth(DASHES, index)[1], tint(index)]);
     const scale = (logarithmic, format) => ({ tickformat: format, hoverformat: format, ...(logarithmic && { type: "log" }) });
+    // Over more than a decade, nine labels in each would overlap. "D2" keeps those at 1, 2 and 5.
+    const spansDecades = chart.x_log && chart.series.some(({ x }) => x.at(-1) > 10 * x[0]);
     return {
       traces: [...traces, ...marks.traces],
       legend: keys.length + marks.legend.length > 1 ? [...keys, ...marks.legend] : [],
       layout: {
         hovermode: "x unified",
-        xaxis: axis(chart.x_title, { showgrid: false, showline: true, linecolor: colour("line"), ...scale(chart.x_log, chart.x_format) }),
+        xaxis: axis(chart.x_title, {
+          showgrid: false, showline: true, linecolor: colour("line"), ...scale(chart.x_log, chart.x_format), ...(spansDecades && { dtick: "D2" }),
+        }),
         yaxis: axis(chart.y_title, { range: chart.y_range, ...scale(chart.y_log, chart.y_format) }),
         yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
         shapes: [...(band ? [stripe({ xref: "paper", x0: 0, x1: 1, y0: band[0], y1: band[1] }, colour("band"))] : []), ...marks.shapes],

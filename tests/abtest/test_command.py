@@ -84,3 +84,14 @@ def test_real_amounts_split_at_random_show_no_difference(real_data):
     result = clickcal.decide_test(pd.DataFrame(rows), record=False)
     assert result["decision"] == "inconclusive"
     assert all(0.2 < line["min_diff"] < 0.6 for line in result["filters"] if line["eligible"])
+
+
+def test_a_treatment_that_is_named_control_is_pointed_out(cli, users):
+    users.replace({"old": "control", "new": "candidate"}).to_csv("experiment.csv", index=False)
+    assert "--control control swaps the arms" in cli("abtest", "experiment.csv").stdout
+
+
+def test_the_control_may_be_given_as_the_frame_holds_it(users):
+    assert (
+        clickcal.decide_test(users.assign(arm=users.arm == "old"), control=True, record=False)["decision"] == "better"
+    )
