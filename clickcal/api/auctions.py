@@ -21,6 +21,7 @@ from clickcal.settings import Settings, load_settings
 from clickcal.storage import steps
 from clickcal.storage.experiments import auction_rows, open_auction_log
 from clickcal.storage.fingerprints import holds_seen_rows
+from clickcal.storage.sources import reading
 from clickcal.storage.sql import literal
 
 Run = tuple[dict[str, Any], list[Floats]]
@@ -71,10 +72,10 @@ def simulate_auction(
         if map is None:
             raise ClickcalError("A log needs a map to compare its scores with; fit one, and give it with --map.")
         calibrator = load_map(map)
-        log_options, reading = LogOptions.of(options), load_settings(by=by_flag(by), column=column)
-        result, arrays = _run_log(log, calibrator, log_options, reading, clicks=clicks, model=model, seed=seed)
+        log_options, configured = LogOptions.of(options), load_settings(by=by_flag(by), column=column)
+        result, arrays = _run_log(log, calibrator, log_options, configured, clicks=clicks, model=model, seed=seed)
         map_checksum = hashlib.sha256(orjson.dumps(calibrator.to_dict())).hexdigest()
-        about = {"by": list(reading.by), "column": reading.column, "model": model, "map": map_checksum}
+        about = {"by": list(configured.by), "column": configured.column, "model": model, "map": map_checksum}
         settings = log_options.model_dump() | about
 
     market = market or "log"
@@ -99,8 +100,8 @@ def _run_log(
     rules = options.rules()
     shown = parse_dimensions(settings.by) or calibrator.columns
     dimensions = (*shown, *calibrator.columns)
-    reading = {"column": settings.column, "clicks": clicks, "click_window": settings.click_window}
-    with open_auction_log(source, dimensions, **reading) as opened:
+    how = {"column": settings.column, "clicks": clicks, "click_window": settings.click_window}
+    with open_auction_log(source, dimensions, **how) as opened, reading("The log"):
         model, several = choose_model(opened, model)
         own = opened.then(steps.query(f"FROM _log WHERE model = {literal(model or '')}")) if several else opened
         fingerprint = calibrator.fitted_on.get("fingerprint")

@@ -11,6 +11,7 @@ from clickcal.settings import Settings
 from clickcal.storage import steps
 from clickcal.storage.cluster import ClusterLog, open_cluster_log
 from clickcal.storage.logs import Log, open_log
+from clickcal.storage.sources import reading
 from clickcal.storage.sql import add_up, literal
 from clickcal.storage.validation import listed
 
@@ -60,7 +61,8 @@ def open_rows(
         "clicks": clicks,
         "click_window": settings.click_window,
     }
-    with open_cluster_log(cluster, source, **options) if cluster is not None else open_log(source, **options) as log:
+    opening = open_log(source, **options) if cluster is None else open_cluster_log(cluster, source, **options)
+    with opening as log, reading("The log"):
         if not settings.by and not named:
             require_dimensions(log)
         if model is not None or not any("model" in name.split("+") for name in named):

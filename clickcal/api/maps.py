@@ -12,7 +12,7 @@ from clickcal.storage import steps
 from clickcal.storage.fingerprints import fingerprint
 from clickcal.storage.logs import open_log
 from clickcal.storage.samples import sample_rows
-from clickcal.storage.sources import is_pandas
+from clickcal.storage.sources import is_pandas, reading
 from clickcal.storage.sql import literal
 from clickcal.storage.writing import CALIBRATED, check_log_target, table_beside, write_beside
 
@@ -71,7 +71,8 @@ def apply(
     settings, calibrator = load_settings(column=column), load_map(map)
     if out is not None:
         check_log_target(out, log)
-    with open_log(log, need=("score",), by=calibrator.columns, optional=("model",), column=settings.column) as rows:
+    opening = open_log(log, need=("score",), by=calibrator.columns, optional=("model",), column=settings.column)
+    with opening as rows, reading("The log"):
         model, several = choose_model(rows, model) if "model" not in calibrator.columns else (None, False)
         rows = rows.then(steps.calibrating(calibrator))
         if several:

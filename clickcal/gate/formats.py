@@ -97,7 +97,7 @@ def html(result: Fields) -> str:
 
 def _forest(result: Fields, dimension: str, entries: list[Fields]) -> dict[str, Any]:
     points = [
-        {"label": entry["value"], "note": counted(entry["clicks"], "click")}
+        {"label": name_of(entry).removeprefix(f"{dimension}="), "note": counted(entry["clicks"], "click")}
         | {name: entry[name] for name in ("ratio", "low", "high", "verdict") if name in entry}
         for entry in entries
     ]

@@ -22,6 +22,7 @@ from clickcal.storage.tidying import TidyCopy
 
 MAX_COLUMNS = 5000
 _MAX_LINE = 2**21
+_MAX_CELL = csv.field_size_limit()
 _TITLE_LINES = 30
 _SUFFIXES = {
     "parquet": (".parquet", ".pq", ".parq"),
@@ -231,7 +232,7 @@ def _csv(connection: Connection, path: Path, name: str, headings: Collection[str
     lines = first_lines(path, name)
     with reading(name):
         readings = [
-            (skip, separator, [cell.strip() for cell in next(csv.reader([line], delimiter=separator))])
+            (skip, separator, [cell.strip() for cell in next(csv.reader([line[:_MAX_CELL]], delimiter=separator))])
             for skip, line in enumerate(lines)
             for separator in ",\t;|"
             if line.strip()

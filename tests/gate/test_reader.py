@@ -197,3 +197,14 @@ def test_a_misspelt_column_name_is_refused_but_an_unused_dimension_is_not():
     assert read(saved(CLEAN), column={"device": "dev_type"}) == ROWS
     with pytest.raises(ClickcalError, match="did you mean 'weight'"):
         read("log.csv", column={"wieght": "clicked"})
+
+
+def test_a_very_long_cell_is_read():
+    assert read(saved(f"score,clicked,country,note\n0.02,1,NO,{'x' * 300_000}\n")) == ROWS[:1]
+
+
+def test_damage_to_a_parquet_files_segments_is_an_error_and_not_a_crash():
+    content = pd.DataFrame(ROWS, columns=["score", "clicked", "country"]).to_parquet()
+    start = pq.read_metadata(pa.BufferReader(content)).row_group(0).column(2).dictionary_page_offset
+    with pytest.raises(ClickcalError, match="cannot be read"):
+        clickcal.check(saved(content[:start] + b"\xff" * 9 + content[start + 9 :], "log.parquet"), "country")
