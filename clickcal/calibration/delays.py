@@ -21,6 +21,8 @@ from clickcal.times import HOUR, SLOT
 
 _STEP = 1.2
 """Each step of the delay grid is this much longer than the one before."""
+_INSTANT = 0.002
+"""A click whose delay equals its impression's age has arrived, also where both are zero."""
 _OWN_CURVE = 30
 """Clicks that a segment needs for a curve of its own."""
 _PRIOR_CLICKS = 10
@@ -58,7 +60,7 @@ class Delays:
 
     def arrived(self, rows: Ints, age: Floats) -> Floats:
         """F(age) on the given curves; the two arrays broadcast."""
-        position = np.interp(age, self.edges, np.arange(len(self.edges)))
+        position = np.interp(age + _INSTANT, self.edges, np.arange(len(self.edges)))
         step = np.minimum(position.astype(np.intp), len(self.edges) - 2)
         below, above = self.curves[rows, step], self.curves[rows, step + 1]
         return np.where(age < 0, 0, below + (above - below) * (position - step))
@@ -94,6 +96,8 @@ NO_DELAY = Delays(np.array([0.0, 1.0]), np.ones((1, 2)), np.ones(1, bool), {})
 def estimate_delays(delay: Floats, age: Floats, dimensions: Mapping[str, Coded], *, window: float) -> Delays:
     """Learn the curves from clicks, given each one's delay and its impression's present age, in seconds."""
     edges = np.append(0, window / _STEP ** np.arange(max(1, int(np.log(window / 10) / np.log(_STEP))), -1, -1))
+    # The curve ends at the longest delay, and not a step later: rows that share one time may all be just that old.
+    edges = np.union1d(edges, [min(delay.max(initial=0) + _INSTANT / 2, window)])
     clicks = _Clicks(edges, delay, age)
     events, at_risk, span = clicks.count(np.zeros(len(delay), np.intp), 1)
     unobserved = edges[1:] > span[0]
