@@ -6,13 +6,11 @@ from clickcal.alerts import stalls
 from clickcal.alerts.stalls import Gap
 from clickcal.calibration.segments import OVERALL, Segment
 from clickcal.jobs.flows import segment_flow
-from clickcal.jobs.view import View
+from clickcal.jobs.view import View, lacks_clicks
 from clickcal.times import HOUR, SLOT, format_duration, iso
 
 STALLED = "ClickFeedStalled"
 _LONGEST_LEAD = 6 * HOUR
-_MISSED_CLICKS = 30
-"""So many clicks must be overdue before a quiet feed counts as stalled."""
 
 
 def new_gap(view: View, segment: Segment, since: int, rate: float, noise: float) -> Gap:
@@ -60,15 +58,13 @@ def update_stall_alerts(view: View) -> None:
     registry, lag = view.store.registry, view.store.settings.click_lag
     stalled = {gap.segment for gap in view.gaps if gap.end is None}
     since = view.store.spans()[view.model].first if view.clicks_through is None else view.clicks_through
-    if view.present - since > lag:
-        awaited, squares = view.traffic.overall(int(since // SLOT) + 1, None, "awaited", "predicted_weights")
-        if awaited > 0 and awaited**2 >= _MISSED_CLICKS * squares:
-            stalled.add(OVERALL)
-            summary = (
-                f"No click has been received since {iso(since // 1)}, which trails the impressions by more than"
-                f" {format_duration(lag)}. Refits and drift alerts wait for the clicks."
-            )
-            registry.raise_alert(view.model, STALLED, **OVERALL._asdict(), started=since + lag, summary=summary)
+    if view.present - since > lag and lacks_clicks(view.traffic, int(since // SLOT) + 1, None):
+        stalled.add(OVERALL)
+        summary = (
+            f"No click has been received since {iso(since // 1)}, which trails the impressions by more than"
+            f" {format_duration(lag)}. Refits and drift alerts wait for the clicks."
+        )
+        registry.raise_alert(view.model, STALLED, **OVERALL._asdict(), started=since + lag, summary=summary)
     for alert in registry.alerts(view.model, firing=True):
         if alert.name == STALLED and (alert.dimension, alert.value) not in stalled:
             registry.end_alert(alert.id, max(view.horizon or view.present, alert.started))

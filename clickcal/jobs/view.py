@@ -12,6 +12,7 @@ from clickcal.alerts.stalls import Gap
 from clickcal.calibration.delays import NO_DELAY, Delays, estimate_delays
 from clickcal.calibration.segments import OVERALL, Floats, Ints, Segment, columns_of
 from clickcal.errors import NotFoundError
+from clickcal.storage.matches import Joined
 from clickcal.storage.rollups import Folded, fold
 from clickcal.storage.store import Store
 from clickcal.storage.traffic import LeftOut, Traffic, open_traffic
@@ -22,6 +23,7 @@ T = TypeVar("T")
 _DELAY_WINDOWS = 3
 """Delays are learned from the impressions of this many click windows."""
 _DELAY_CLICKS = 50_000
+_MISSED_CLICKS = 30
 _STRAY_SHARE = 0.01
 """Traffic counts as labelled while no more than this share of it awaits clicks."""
 
@@ -47,6 +49,7 @@ class View:
     clicks_through: float | None
     """The time up to which clicks have been received."""
     delays: Delays
+    before_clicks: tuple[LeftOut, ...]
 
     @property
     def horizon(self) -> float | None:
@@ -69,7 +72,8 @@ class View:
         return shares[curves, position]
 
     def with_gaps(self, gaps: list[Gap]) -> "View":
-        return replace(self, gaps=gaps, traffic=replace(self.traffic, left_out=_left_out(self.store, self.model, gaps)))
+        left_out = *_left_out(self.store, self.model, gaps), *self.before_clicks
+        return replace(self, gaps=gaps, traffic=replace(self.traffic, left_out=left_out))
 
     @property
     def everything(self) -> Traffic:
@@ -86,13 +90,15 @@ def open_view(store: Store, model: str) -> Iterator[View]:
     stored = (store.registry.state(f"gaps/{model}") or {}).get("gaps", [])
     gaps = [Gap(Segment(*segment), *rest) for segment, *rest in stored]
     gaps = [gap for gap in gaps if gap.segment == OVERALL or gap.segment.dimension in folded.dimensions]
-    with open_traffic(store, model, folded.dimensions, _left_out(store, model, gaps)) as traffic:
+    with open_traffic(store, model, folded.dimensions) as everything:
+        before_clicks = _before_clicks(everything, folded.joined)
+        traffic = replace(everything, left_out=(*_left_out(store, model, gaps), *before_clicks))
         if _awaits_clicks(store, traffic, folded, present):
             through = folded.joined.last_click
             delays = _delays(store, traffic, folded, present)
         else:
             through, delays = present, NO_DELAY
-        yield View(store, model, folded, traffic, gaps, present, through, delays)
+        yield View(store, model, folded, traffic, gaps, present, through, delays, before_clicks)
 
 
 def save_gaps(view: View) -> None:
@@ -102,6 +108,21 @@ def save_gaps(view: View) -> None:
 def _left_out(store: Store, model: str, gaps: list[Gap]) -> tuple[LeftOut, ...]:
     excluded = [LeftOut(OVERALL, start, end) for start, end in store.registry.exclusions(model)]
     return *excluded, *(LeftOut(gap.segment, gap.start - gap.lead, gap.end) for gap in gaps)
+
+
+def _before_clicks(traffic: Traffic, joined: Joined) -> tuple[LeftOut, ...]:
+    """The impressions from before the click feed began. The guard has no trailing click rate to miss theirs by."""
+    if joined.first_awaited is None or joined.first_clicked is None:
+        return ()
+    first, end = int(joined.first_awaited // SLOT), int(joined.first_clicked // SLOT)
+    missed = first < end and lacks_clicks(traffic, first, end)
+    return (LeftOut(OVERALL, joined.first_awaited, joined.first_click),) if missed else ()
+
+
+def lacks_clicks(traffic: Traffic, first: int, end: int | None) -> bool:
+    """Whether slots that got no click await too many for that to be chance."""
+    awaited, squares = traffic.overall(first, end, "awaited", "predicted_weights")
+    return awaited > 0 and awaited**2 >= _MISSED_CLICKS * squares
 
 
 def _awaits_clicks(store: Store, traffic: Traffic, folded: Folded, present: float) -> bool:

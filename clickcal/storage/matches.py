@@ -21,6 +21,10 @@ class Joined(NamedTuple):
     """The newest click that found such an impression."""
     last_clicked: float | None = None
     """The newest such impression that a click found."""
+    first_awaited: float | None = None
+    first_click: float | None = None
+    first_clicked: float | None = None
+    """The oldest of each of those three."""
 
 
 def timestamp(time: float) -> str:
@@ -39,7 +43,10 @@ def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window
     if labelled:
         cursor.execute(f"{insert}, ts AS _click FROM impressions WHERE {own} AND {new} AND clicked")
     now = done._replace(
-        batch=batch, present=_latest(done.present, present), last_awaited=_latest(done.last_awaited, last_awaited)
+        batch=batch,
+        present=_latest(done.present, present),
+        first_awaited=_earliest(done.first_awaited, first_awaited),
+        last_awaited=_latest(done.last_awaited, last_awaited),
     )
 
     # The times of the clicks that a new pair can hold: new clicks, and those waiting for a new impression.
@@ -63,9 +70,12 @@ def join_clicks(cursor: Connection, model: str, done: Joined, batch: int, window
     # The other columns are fetched apart, since reading them for the whole click window would triple the search.
     shown = f"{own} AND ts >= {timestamp(pc.min(pairs['ts']).value / 1e6)}"
     cursor.execute(f"{insert} FROM (FROM impressions WHERE {shown}) JOIN pairs USING (id, ts)")
-    last_click, last_clicked = (pc.max(pairs[name]).value / 1e6 for name in ("_click", "ts"))
+    click, clicked = ([end.value / 1e6 for end in pc.min_max(pairs[name]).values()] for name in ("_click", "ts"))
     return now._replace(
-        last_click=_latest(now.last_click, last_click), last_clicked=_latest(now.last_clicked, last_clicked)
+        first_click=_earliest(now.first_click, *click),
+        last_click=_latest(now.last_click, *click),
+        first_clicked=_earliest(now.first_clicked, *clicked),
+        last_clicked=_latest(now.last_clicked, *clicked),
     )
 
 
@@ -79,3 +89,7 @@ def _one_to_one(pairs: pa.Table) -> pa.Table:
 
 def _latest(*times: float | None) -> float | None:
     return max((time for time in times if time is not None), default=None)
+
+
+def _earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)

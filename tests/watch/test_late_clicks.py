@@ -145,3 +145,25 @@ def test_the_gate_is_inconclusive_on_rows_whose_clicks_are_not_due_yet(world):
     world.click(clicks_of(rows[rows["hour"] < 3]))
     assert entry(gate(), "audio")["verdict"] == gate(20 * MINUTE)["verdict"] == "inconclusive"
     assert entry(gate(), "audio")["design_effect"] == pytest.approx(1)
+
+
+def test_impressions_from_before_the_click_feed_began_are_left_out_until_their_clicks_come(world):
+    rows = world.rows(8)
+    clicks = clicks_of(rows)
+    early = clicks["ts"] < world.start + 5 * HOUR
+    world.play(rows, clicks[~early])
+    assert {name for name, *_ in world.alerts()} == {"ClickFeedStalled"}
+    assert world.served_ratio(rows) == pytest.approx(1, abs=0.03)
+    assert live_report(world.store, "default")["overall"]["ratio"] == pytest.approx(1, abs=0.04)
+    world.click(clicks[early])
+    assert live_report(world.store, "default")["left_out"] == []
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_batches_that_share_one_time_and_one_delay_have_had_all_their_clicks(world, delay):
+    rows = world.rows(4).assign(ts=lambda rows: rows["ts"] // HOUR * HOUR, delay=delay)
+    world.play(rows)
+    overall = live_report(world.store, "default")["overall"]
+    assert overall["expected"] == pytest.approx(overall["predicted"], rel=0.002)
+    assert world.alerts() == []
+    assert world.served_ratio(rows) == pytest.approx(1, abs=0.03)
