@@ -14,6 +14,7 @@ from clickcal.jobs.backtest import Moment, play
 from clickcal.jobs.run import progress as job_progress
 from clickcal.settings import Settings, load_settings
 from clickcal.storage.logs import Log, open_log
+from clickcal.storage.rollups import orphan_clicks
 from clickcal.storage.store import Store
 from clickcal.storage.traffic import SCORE_COLUMNS
 from clickcal.storage.writing import check_log_target, check_target, write_calibrated
@@ -58,6 +59,8 @@ def backtest(
         ]
         refits = sum(job_progress(store, model)["refits"] for model in store.spans())
         result = outcome(reports, refits, [alert.to_dict() for alert in store.registry.alerts()])
+        if clicked:
+            result["orphan_clicks"] = orphan_clicks(store)
     if out is not None:
         write_calibrated(log, out, calibrated, chosen.column)
     return result

@@ -51,6 +51,8 @@ def backtest(
     if json:
         return print_json(result)
     say_outcome(result)
+    if orphans := result.get("orphan_clicks"):
+        say(f"Clicks that found no impression: {orphans:,}. Check the logs' ids, time zones and --click-window.")
     if not result["alerts"]:
         return say("No alert would have fired.")
     say()

@@ -59,3 +59,10 @@ def test_a_log_without_rows_has_no_loss_and_no_alert(rows):
         "log_loss": {"raw": None, "calibrated": None},
         "alerts": [],
     }
+
+
+def test_clicks_that_find_no_impression_are_counted(cli, rows):
+    rows[:100].drop(columns="clicked").to_parquet("log.parquet")
+    pd.DataFrame({"id": ["x", "0"], "ts": rows["ts"][0]}).to_csv("clicks.csv", index=False)
+    done = cli("backtest", "log.parquet", "--clicks", "clicks.csv", "--by", "format")
+    assert "Clicks that found no impression: 1." in done.stdout
