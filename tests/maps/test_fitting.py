@@ -203,3 +203,13 @@ def test_separable_labels_are_approached_but_never_reached(labels):
 def test_a_bad_option_is_refused(options):
     with pytest.raises(ClickcalError, match="must be"):
         fit(counted((0.02, 4, 100)), **options)
+
+
+@pytest.mark.parametrize(("stretch", "shift", "where"), [(3, 9, ("video", "image")), (4, 8, ("video",))])
+def test_scores_that_are_far_off_are_repaired_as_well_as_near_ones(stretch, shift, where):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"format": rng.choice(["video", "image"], 50_000), "score": expit(rng.normal(-3, 0.8, 50_000))})
+    log = with_truth(log, 0)
+    log["score"] = log["score"].mask(log["format"].isin(where), expit(stretch * logit(log["score"]) + shift))
+    calibrated = fit(log, ["format"]).apply(log["score"], log)
+    assert np.abs(calibrated - log["truth"]).mean() < 0.005

@@ -53,7 +53,19 @@ class Curve(Effect):
         super().__init__(rows, groups, len(grid.nodes), segments)
         self.grid = grid
         self._cells = Cells(groups, segments, grid.stretch, len(grid.nodes))
-        # Take each segment's own straight line out of the shapes, then rotate them to be independent.
+
+    def update(self, doubt: float) -> float:
+        if self.evidence == np.inf:
+            self._choose_basis()
+        return super().update(doubt)
+
+    def _choose_basis(self) -> None:
+        """Take each segment's own straight line out of the shapes, then rotate them to be independent.
+
+        That waits for the first try, when offsets and slopes are fitted. Under scores that are far off, the
+        information lies elsewhere, and steps along shapes that are not independent would diverge.
+        """
+        rows, grid = self.rows, self.grid
         information = self._node_information(rows.information)
         lines = np.column_stack([np.ones_like(grid.standard), grid.standard])
         weighted = lines.T @ information

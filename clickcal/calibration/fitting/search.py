@@ -25,6 +25,8 @@ HOPELESS = 4.0
 """An effect whose evidence fell this far short is not tried again."""
 MAX_PICKS = 12
 MAX_SWEEPS = 8
+FAR_OFF = 200.0
+"""After steps worth more log likelihood than this, one Newton step each was not enough."""
 SETTLED = 0.2
 """Backfitting stops when a sweep's steps are worth less log likelihood than this."""
 
@@ -98,13 +100,21 @@ class Search:
                 break
 
     def sweep(self, doubt: Doubt) -> None:
-        """Give every effect the chance to come in or to leave."""
-        for effect in self.effects:
+        """Give every effect the chance to come in or to leave. Curves wait until the lines are about right."""
+        if self._try([effect for effect in self.effects if isinstance(effect, Line)], doubt) > FAR_OFF:
+            self.polish(self.active, 4)
+        self._try([effect for effect in self.effects if isinstance(effect, Curve)], doubt)
+
+    def _try(self, effects: Sequence[Effect], doubt: Doubt) -> float:
+        """Returns the size of the steps taken."""
+        moved = 0.0
+        for effect in effects:
             forced = self._method == "isotonic" and isinstance(effect, Curve) and effect.groups in self.dimensions
             if forced:
-                effect.update(-math.inf)
+                moved += effect.update(-math.inf)
             elif effect.active or effect.evidence > doubt(effect) - HOPELESS:
-                effect.update(doubt(effect))
+                moved += effect.update(doubt(effect))
+        return moved
 
     def refine(self, doubt: Doubt) -> None:
         """Try every effect again now that the large errors are gone, and with it the shapes of crosses."""
