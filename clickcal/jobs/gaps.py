@@ -11,6 +11,8 @@ from clickcal.times import HOUR, SLOT, format_duration, iso
 
 STALLED = "ClickFeedStalled"
 _LONGEST_LEAD = 6 * HOUR
+_OVERDUE_CLICKS = 7
+"""So many of the missing clicks must be older than the allowed lag, or a pause in traffic would count as lag."""
 
 
 def new_gap(view: View, segment: Segment, since: int, rate: float, noise: float) -> Gap:
@@ -58,7 +60,9 @@ def update_stall_alerts(view: View) -> None:
     registry, lag = view.store.registry, view.store.settings.click_lag
     stalled = {gap.segment for gap in view.gaps if gap.end is None}
     since = view.store.spans()[view.model].first if view.clicks_through is None else view.clicks_through
-    if view.present - since > lag and lacks_clicks(view.traffic, int(since // SLOT) + 1, None):
+    first, due = int(since // SLOT) + 1, int((view.present - lag) // SLOT) + 1
+    overdue = first < due and lacks_clicks(view.traffic, first, due, _OVERDUE_CLICKS)
+    if overdue and lacks_clicks(view.traffic, first, None):
         stalled.add(OVERALL)
         summary = (
             f"No click has been received since {iso(since // 1)}, which trails the impressions by more than"

@@ -119,10 +119,10 @@ def _before_clicks(traffic: Traffic, joined: Joined) -> tuple[LeftOut, ...]:
     return (LeftOut(OVERALL, joined.first_awaited, joined.first_click),) if missed else ()
 
 
-def lacks_clicks(traffic: Traffic, first: int, end: int | None) -> bool:
+def lacks_clicks(traffic: Traffic, first: int, end: int | None, enough: int = _MISSED_CLICKS) -> bool:
     """Whether slots that got no click await too many for that to be chance."""
     awaited, squares = traffic.overall(first, end, "awaited", "predicted_weights")
-    return awaited > 0 and awaited**2 >= _MISSED_CLICKS * squares
+    return awaited > 0 and awaited**2 >= enough * squares
 
 
 def _awaits_clicks(store: Store, traffic: Traffic, folded: Folded, present: float) -> bool:

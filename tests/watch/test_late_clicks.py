@@ -167,3 +167,15 @@ def test_batches_that_share_one_time_and_one_delay_have_had_all_their_clicks(wor
     assert overall["expected"] == pytest.approx(overall["predicted"], rel=0.002)
     assert world.alerts() == []
     assert world.served_ratio(rows) == pytest.approx(1, abs=0.03)
+
+
+def test_a_pause_in_traffic_is_no_lag_of_the_clicks(world):
+    rows = world.rows(10)
+    rows = rows[~rows["hour"].between(3, 8)]
+    world.play(rows[rows["hour"] < 3], hours=[0], step=4)
+    world.show(rows[rows["hour"].between(8, 9)])
+    run_jobs(world.store)
+    assert world.alerts() == []
+    world.show(rows[rows["hour"] > 9])
+    run_jobs(world.store)
+    assert world.alerts() == [("ClickFeedStalled", None, "all")]
