@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -14,7 +14,7 @@ from pydantic_settings import (
 )
 
 from clickcal.errors import ClickcalError
-from clickcal.times import DAY, HOUR, MINUTE, SLOT, parse_duration
+from clickcal.times import DAY, HOUR, MINUTE, SLOT, format_duration, parse_duration
 
 
 def _names(value: Any) -> Any:
@@ -37,6 +37,12 @@ def _pairs(value: Any) -> Any:
 
 def _fraction(value: Any) -> Any:
     return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
+
+
+def _whole_slot(seconds: float) -> float:
+    if seconds < SLOT:
+        raise ValueError(f"it must be at least {format_duration(SLOT)}")
+    return seconds
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)]
@@ -64,8 +70,8 @@ class Settings(BaseSettings):
     # Maps and jobs
     method: Literal["auto", "platt", "isotonic"] = "auto"
     negative_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
-    window: Annotated[Duration, Field(ge=SLOT)] = 24 * HOUR
-    refit_every: Annotated[Duration, Field(ge=SLOT)] = HOUR
+    window: Annotated[Duration, AfterValidator(_whole_slot)] = 24 * HOUR
+    refit_every: Annotated[Duration, AfterValidator(_whole_slot)] = HOUR
     click_window: Duration = 24 * HOUR
     click_lag: Duration = 90 * MINUTE
 

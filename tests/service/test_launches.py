@@ -56,6 +56,7 @@ def test_the_gate_takes_its_options_and_gives_its_exit_codes(api, run):
     assert api.ok("POST", "/v1/models/good/gate", json={"require": ["format=audio"]})["verdict"] == "inconclusive"
     assert api.ok("POST", "/v1/models/good/gate?window=5m&tolerance=1%25")["verdict"] == "inconclusive"
     assert api.post("/v1/models/good/gate", json={"tolerance": 5}).status_code == 422
+    assert "at least 5m" in api.post("/v1/models/good/gate?window=1m").text
 
 
 def test_a_model_without_traffic_is_not_promoted(api):
