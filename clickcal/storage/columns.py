@@ -36,9 +36,9 @@ def as_name(column: str, kind: str) -> str:
     """The same, but trimming, which is slow, only where needed. `as_text` is quicker on Parquet's dictionaries."""
     if kind != "VARCHAR":
         return as_text(column, kind)
-    padded = [f"unicode({column}) IN (-1, {', '.join(str(ord(blank)) for blank in _BLANKS)})"]
-    padded += [f"suffix({column}, '{blank}')" for blank in _BLANKS]
-    return f"CASE WHEN {' OR '.join(padded)} THEN {as_text(column, kind)} ELSE {column} END"
+    # Not IN, which DuckDB turns into a join that loses the order of the rows.
+    padded = f"{column} < '!' OR right({column}, 1) < '!' OR prefix({column}, '\u00a0') OR suffix({column}, '\u00a0')"
+    return f"CASE WHEN {padded} THEN {as_text(column, kind)} ELSE {column} END"
 
 
 def as_number(column: str, kind: str) -> str:
@@ -67,6 +67,8 @@ def as_flag(column: str, kind: str) -> str:
 
 def as_time(column: str, kind: str) -> str:
     """A time in UTC. The size of an epoch number tells whether it counts seconds, milli-, micro- or nanoseconds."""
+    if kind == "TIMESTAMPTZ_NS":  # which epoch_us does not take
+        column = f"{column}::TIMESTAMPTZ"
     if kind.startswith(("TIMESTAMP", "DATE")):
         return f"make_timestamp(epoch_us({column}))"
     if _NUMERIC.fullmatch(kind):

@@ -108,7 +108,9 @@ def _parts(connection: Connection, source: Any, column: Mapping[str, str] | None
 def _beside(connection: Connection, parts: list[Part], scores: str, column: Mapping[str, str] | None, kind: str) -> str:
     own = " UNION ALL BY NAME ".join(_own_columns(connection, part, renaming(column), kind) for part in parts)
     calibrated = f"(SELECT score AS {CALIBRATED} FROM {scores})"
-    return f"(FROM ({own}) POSITIONAL JOIN {calibrated})" if parts else calibrated
+    rows = f"(FROM ({own}) POSITIONAL JOIN {calibrated})" if parts else calibrated
+    # The Parquet writer would put the last rows of each part after those of the next.
+    return f"(FROM {rows} ORDER BY row_number() OVER ())" if len(parts) > 1 else rows
 
 
 def _own_columns(connection: Connection, part: Part, column: Mapping[str, str], kind: str) -> str:

@@ -208,3 +208,10 @@ def test_damage_to_a_parquet_files_segments_is_an_error_and_not_a_crash():
     start = pq.read_metadata(pa.BufferReader(content)).row_group(0).column(2).dictionary_page_offset
     with pytest.raises(ClickcalError, match="cannot be read"):
         clickcal.check(saved(content[:start] + b"\xff" * 9 + content[start + 9 :], "log.parquet"), "country")
+
+
+def test_nanosecond_times_with_a_zone_are_read_from_parquet():
+    ts = pd.to_datetime(["2026-03-01T01:30:00+02:00"]).as_unit("ns")
+    pd.DataFrame({"score": [0.1], "clicked": [0], "ts": ts}).to_parquet("log.parquet")
+    with open_log("log.parquet") as log:
+        assert log.connection.sql(f"SELECT ts::VARCHAR FROM {log.relation}").fetchall() == [("2026-02-28 23:30:00",)]
