@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from clickcal.api.inputs import AnyLog, MapSource, Names, by_flag, choose_model, load_map, open_rows
-from clickcal.calibration.segments import columns_of
+from clickcal.calibration.segments import OVERALL, columns_of
 from clickcal.errors import ClickcalError
 from clickcal.settings import Settings, load_settings
 from clickcal.storage import steps
@@ -14,6 +14,7 @@ from clickcal.storage.logs import open_log
 from clickcal.storage.samples import sample_rows
 from clickcal.storage.sources import is_pandas, reading
 from clickcal.storage.sql import literal
+from clickcal.storage.users import design_effects
 from clickcal.storage.writing import CALIBRATED, check_log_target, table_beside, write_beside
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def fit(
     on. The other arguments are those of `evaluate`. The map remembers its rows, and `check` refuses them.
     """
     settings = load_settings(by=by_flag(by), column=column, method=method, negative_rate=negative_rate)
-    with open_rows(log, settings, clicks=clicks, model=model, cluster=cluster) as (rows, dimensions, model):
+    opening = open_rows(log, settings, optional=("user",), clicks=clicks, model=model, cluster=cluster)
+    with opening as (rows, dimensions, model):
         calibrator = fit_rows(rows, dimensions, settings)
         seen = fingerprint(rows.connection, rows.relation, calibrator.columns)
     about = {"model": model, "negative_rate": settings.negative_rate, "fingerprint": seen}
@@ -50,7 +52,10 @@ def fit_rows(rows: AnyLog, dimensions: tuple[str, ...], settings: Settings) -> "
     sample = sample_rows(rows.connection, rows.relation, columns_of(dimensions))
     if not len(sample):
         raise ClickcalError("There are no rows to fit a map on.")
-    calibrator = fit_map(sample, dimensions, method=settings.method, negative_rate=settings.negative_rate)
+    design = design_effects(rows.connection, rows.relation, ()).get(OVERALL, 1.0)
+    calibrator = fit_map(
+        sample, dimensions, method=settings.method, negative_rate=settings.negative_rate, design=design
+    )
     counts = {"impressions": round(sample.weight.sum()), "clicks": round((sample.weight * sample.clicked).sum())}
     return calibrator.replace(fitted_on=calibrator.fitted_on | counts)
 

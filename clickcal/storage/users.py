@@ -36,7 +36,8 @@ def design_effects(connection: Connection, relation: Relation, dimensions: Seque
     The excess variance is the sum, over pairs of rows of one user, of the product of their residuals
     weight × (clicked − score / ratio). That is too noisy in a thin segment, and zero in one without clicks. So each
     dimension also gives one variance τ² of the users' effects on the logit, by which a pair's covariance is
-    τ² × v × v′ with v = score × (1 − score). A segment gets that, and more as far as its own clicks show more.
+    τ² × v × v′ with v = score × (1 − score). A segment gets that, and more as far as its own clicks show more. It
+    also gets at least the pairs of its `heaviest` user, so that one user cannot fail it alone.
 
     Fitting a segment's ratio hides the share `lost` of its variance, all of it where it has one user. So τ² is
     corrected for that, and is never taken below that of the whole log.
@@ -56,6 +57,7 @@ def design_effects(connection: Connection, relation: Relation, dimensions: Seque
             coalesce(sum(c) / nullif(sum(e), 0), 1) AS t,
             sum(c * c - cc) - 2 * t * sum(c * e - ce) + t * t * sum(e * e - ee) AS own,
             greatest(sum(cc - 2 * ce + ee), sum(v)) AS independent,
+            max((c - e) * (c - e) - (cc - 2 * ce + ee)) AS heaviest,
             coalesce(sum(e * e) / nullif(sum(e) * sum(e), 0), 1) AS lost,
             (sum(cc) - 2 * t * sum(ce) + t * t * sum(ee)) * lost AS lost_variance
         FROM (
@@ -74,7 +76,7 @@ def design_effects(connection: Connection, relation: Relation, dimensions: Seque
             FROM ({per_segment}) WINDOW whole AS (PARTITION BY dimension)
         ),
         overall AS (FROM spreads WHERE dimension = {literal(OVERALL.dimension)})
-        SELECT dimension, label, 1 + (shared + greatest(own - shared, 0) * credibility) / independent
+        SELECT dimension, label, 1 + greatest(shared + greatest(own - shared, 0) * credibility, heaviest) / independent
         FROM (
             SELECT segment.*, segment.clicked_rows / (segment.clicked_rows + {_CREDIBLE_CLICKS}) AS credibility,
                 greatest(segment.pairs, 0) * greatest(segment.spread, overall.spread, 0) * overall.doubt AS shared

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import clickcal
+from benchmarks.gate_worlds import BY, World
 from clickcal.errors import ClickcalError
 
 
@@ -95,6 +96,16 @@ def test_apply_keeps_order_and_types_across_batches_and_files(calibrator, traffi
     pd.testing.assert_frame_equal(clickcal.apply(log[5:9], calibrator), expected[5:9])
 
 
+def test_apply_keeps_each_score_with_its_row_in_files_that_are_read_in_parallel(calibrator):
+    log = pd.DataFrame({"score": np.linspace(0, 1, 300_000), "format": "video", "note": "x" * 200})
+    log[:200_000].to_csv("a.csv", index=False)
+    log[200_000:].to_csv("b.csv", index=False)
+    clickcal.apply(["a.csv", "b.csv"], calibrator, "out.parquet")
+    written = pd.read_parquet("out.parquet", columns=["score", "calibrated"])
+    np.testing.assert_allclose(written["score"], log["score"], atol=1e-9)
+    np.testing.assert_allclose(written["calibrated"], calibrator.apply(log["score"], log), atol=1e-8)
+
+
 def test_apply_keeps_json_values_and_leaves_other_models_uncalibrated(calibrator):
     rows = [{"model": model, "score": 0.1, "format": "video", "tags": {"a": [1, True]}} for model in "ab"]
     Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -139,3 +150,9 @@ def test_binary_ids_are_read_and_kept(skewed, calibrator):
     assert clickcal.evaluate("log.parquet", "city").segments[0]["value"] == "Tromsø"
     clickcal.apply("log.parquet", calibrator, "out.parquet")
     assert pd.read_parquet("out.parquet").user.tolist() == log.user.tolist()
+
+
+def test_correlated_users_do_not_move_a_good_model():
+    log = World(np.random.default_rng(1), 4000, rate=0.2).log_with_users()
+    assert not clickcal.fit(log.drop_columns("user"), BY).is_identity
+    assert clickcal.fit(log, BY).is_identity

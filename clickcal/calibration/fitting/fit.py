@@ -1,7 +1,7 @@
 """Fitting one map to a log."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -28,27 +28,35 @@ MANY_SEGMENTS = 5000
 
 
 def fit_map(
-    sample: Sample, dimensions: Iterable[str], *, method: str = "auto", negative_rate: float = 1.0
+    sample: Sample, dimensions: Sequence[str], *, method: str = "auto", negative_rate: float = 1.0, design: float = 1.0
 ) -> Calibrator:
     """The map that best predicts these rows' clicks, with only the effects that they support.
 
     `negative_rate` is the share of non-clicks that the model was trained on. That is undone exactly, and only
-    what remains is learnt.
+    what remains is learnt. `design` is how many times users' correlated clicks raise the variance: the scores are
+    touched only for an error that is significant even so.
     """
     start = starting_map(method, negative_rate)
     sample = informative(sample)
     extreme = is_extreme(sample.score)
     calibrator = start
     if not extreme.all():
-        search = begin(sample.take(~extreme) if extreme.any() else sample, dimensions, method, start)
-        search.pursue()
-        if not search.active:
-            search.sweep(lambda effect: FIRST_DOUBT)
+        ordinary = sample.take(~extreme) if extreme.any() else sample
+        search = _first_findings(begin(ordinary, dimensions, method, start, design=design))
+        if search.active and design > 1:
+            search = _first_findings(begin(ordinary, dimensions, method, start))
         if search.active:
             search.sweep(_later_doubt)
             search.refine(_later_doubt)
         calibrator = finish(search, start)
     return with_extremes(calibrator, sample)
+
+
+def _first_findings(search: Search) -> Search:
+    search.pursue()
+    if not search.active:
+        search.sweep(lambda effect: FIRST_DOUBT)
+    return search
 
 
 def _later_doubt(effect: Effect) -> float:
@@ -78,11 +86,16 @@ def informative(sample: Sample) -> Sample:
 
 
 def begin(
-    sample: Sample, dimensions: Iterable[str], method: str, start: Calibrator, recency: Floats | float = 1.0
+    sample: Sample,
+    dimensions: Iterable[str],
+    method: str,
+    start: Calibrator,
+    recency: Floats | float = 1.0,
+    design: float = 1.0,
 ) -> Search:
     """A search for what `start` gets wrong."""
     named = [tuple(sorted(columns_of([name]))) for name in dimensions]
-    return Search(Rows(sample, start.logits(sample.score, sample.segments), recency), named, method)
+    return Search(Rows(sample, start.logits(sample.score, sample.segments), recency, design), named, method)
 
 
 def finish(search: Search, start: Calibrator) -> Calibrator:

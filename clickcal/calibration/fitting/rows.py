@@ -24,11 +24,11 @@ def totals(codes: Ints, terms: Floats, count: int) -> Floats:
 class Rows:
     """A weighted logistic likelihood, P(clicked) = expit(logits) × exposure, at logits that the fit moves."""
 
-    def __init__(self, sample: Sample, logits: Floats, recency: Floats | float = 1.0) -> None:
+    def __init__(self, sample: Sample, logits: Floats, recency: Floats | float = 1.0, design: float = 1.0) -> None:
         self.sample, self.raw, self.logits = sample, logit(sample.score), logits.copy()
         self.weight = sample.weight * recency
         self.clicked = np.flatnonzero(sample.clicked)
-        self.dispersion = dispersion(sample, logits) * float(np.sum(np.square(recency)) / np.sum(recency))
+        self.dispersion = dispersion(sample, logits) * float(design * np.sum(np.square(recency)) / np.sum(recency))
         """The variance of a row's gradient over its information: 1 where every row is one impression."""
         self._groups: dict[tuple[str, ...], Groups] = {}
         self._differentiate()
