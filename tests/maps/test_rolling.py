@@ -63,6 +63,13 @@ def test_a_tenfold_jump_is_repaired_at_once_and_never_refused():
     assert hours_to_repair(np.array([hour.ratios.mean() for hour in hours])) <= 8
 
 
+def test_a_jump_that_parts_new_scores_from_old_is_not_taken_for_a_slope():
+    window = day(rows=100_000)
+    window = replace(window, score=expit(logit(window.score) + 6 * (window.ts > 14 * HOUR)))
+    served = refit(window, BY, current=None).calibrator.apply(expit(logit([0.01, 0.03, 0.1]) + 6))
+    assert served == pytest.approx([0.01, 0.03, 0.1], rel=0.1)
+
+
 def test_a_drifting_slope_makes_old_rows_fade():
     result = refit(day(lambda log, hour: 0.6 * hour / 24 * np.clip(logit(log["score"]) + 3, -2, 2)), BY, current=None)
     assert result.half_life <= 6 * HOUR

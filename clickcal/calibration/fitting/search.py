@@ -92,7 +92,8 @@ class Search:
             lines = [line for line in lines if margins[line] > 0]
             best = max(lines, key=margins.__getitem__, default=None)
             margin, shift = self.shifts.strongest() if self.shifts else (0.0, None)
-            if self.shifts and shift and (best is None or margin > margins[best]):
+            # A large shift also looks like a steep slope, as it moves the newer scores away from the older ones.
+            if self.shifts and shift and all(margin > margins[line] for line in lines if isinstance(line, Offset)):
                 self.shifts.add(shift)
             elif best:
                 best.settle(strongest[best][1])
