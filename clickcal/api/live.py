@@ -1,14 +1,11 @@
 """Reports and verdicts on the traffic in a running store, allowing for the clicks that are still on their way."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from clickcal.calibration.ratios import Ratios, divide
 from clickcal.calibration.segments import BAND, OVERALL, Segment
-from clickcal.calibration.summary import Summary
 from clickcal.errors import NotFoundError
 from clickcal.gate.report import number, report, rows_of
 from clickcal.gate.verdict import Rules, judge
@@ -64,7 +61,7 @@ def live_gate(
                 f" FROM {rows} LEFT JOIN ({rival}) USING (id))"
             )
         traffic.cursor.execute(f"CREATE TEMPORARY TABLE judged AS SELECT * EXCLUDE (id, ts, model, served) FROM {rows}")
-        result = judge(_summary(view, "judged", traffic.dimensions), rules).to_dict()
+        result = judge(summarise(traffic.cursor, "judged", traffic.dimensions, detail=False), rules).to_dict()
     if view.horizon is None:
         result |= {"verdict": "inconclusive", "reasons": [_WARMING_UP]}
     return _about(recent) | result
@@ -82,20 +79,13 @@ def segment_view(store: Store, model: str, segment: Segment, window: float = DAY
                 summary = recent.summary()
             else:
                 rows = recent.rows(_members(view, segment, scores))
-                summary = _summary(view, f"(SELECT * FROM {rows})", ())
+                summary = summarise(view.traffic.cursor, f"(SELECT * FROM {rows})", (), detail=False)
             document[scores] = report(summary).overall | {"timeline": timeline(recent, segment)}
     delays, row = view.delays, view.delays.rows.get(segment, 0)
     shown = delays.edges <= max(delays.quantile(0.999, row), SLOT)
     curve = {"seconds": delays.edges[shown].tolist(), "share": delays.curves[row][shown].tolist()}
     delay = _delay(view, segment)
     return _about(recent) | {"scores": None} | document | {"delay": delay and delay | curve}
-
-
-def _summary(view: View, rows: str, dimensions: Sequence[str]) -> Summary:
-    """Exposure is taken out of the rows' typical weight, which would be zero where no click is due yet."""
-    summary = summarise(view.traffic.cursor, rows, dimensions, detail=False)
-    weight = divide(summary.sums["predicted_weights"], summary.expected, 1.0)
-    return replace(summary, sums={**summary.sums, "predicted_weights": weight * summary.sums["predicted"]})
 
 
 def _members(view: View, segment: Segment, scores: str) -> str:
