@@ -1,5 +1,6 @@
 """Settings: flags first, then `CLICKCAL_*` variables, then `clickcal.toml`, then these defaults."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,12 +18,17 @@ from clickcal.errors import ClickcalError
 from clickcal.times import DAY, HOUR, MINUTE, SLOT, format_duration, parse_duration
 
 
-def _names(value: Any) -> Any:
+def _names(value: Any, separator: str = ",") -> Any:
     """Accept `a,b` as well as a list, whose items may hold commas too."""
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list | tuple):
         return value
-    return tuple(name.strip() for item in items for name in str(item).split(",") if name.strip())
+    return tuple(name.strip() for item in items for name in re.split(separator, str(item)) if name.strip())
+
+
+def _segments(value: Any) -> Any:
+    """A comma that starts no other `dimension=value` belongs to the value."""
+    return _names(value, ",(?=[^,]*=|$)")
 
 
 def _pairs(value: Any) -> Any:
@@ -39,6 +45,12 @@ def _fraction(value: Any) -> Any:
     return float(value.strip()[:-1]) / 100 if isinstance(value, str) and value.strip().endswith("%") else value
 
 
+def _narrow(tolerance: float) -> float:
+    if not 0 < tolerance < 0.5:
+        raise ValueError("it must be above 0 and below 50%, written like 5% or 0.05")
+    return tolerance
+
+
 def _whole_slot(seconds: float) -> float:
     if seconds < SLOT:
         raise ValueError(f"it must be at least {format_duration(SLOT)}")
@@ -47,7 +59,7 @@ def _whole_slot(seconds: float) -> float:
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_names)]
 Duration = Annotated[float, BeforeValidator(parse_duration)]
-Tolerance = Annotated[float, BeforeValidator(_fraction), Field(gt=0, lt=0.5)]
+Tolerance = Annotated[float, BeforeValidator(_fraction), AfterValidator(_narrow)]
 
 
 class Settings(BaseSettings):
@@ -64,7 +76,7 @@ class Settings(BaseSettings):
     # The gate, whose band the alerts share
     tolerance: Tolerance = 0.05
     tolerances: Annotated[dict[str, Tolerance], NoDecode, BeforeValidator(_pairs)] = Field(default_factory=dict)
-    require: Names = ()
+    require: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_segments)] = ()
     strict: bool = False
 
     # Maps and jobs

@@ -35,7 +35,9 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_time(text: str) -> float:
-    """The time that an ISO 8601 text names, in UTC where it gives no offset."""
+    """The time that epoch seconds or an ISO 8601 text name, in UTC where there is no offset."""
+    if re.fullmatch(r"\d{9,10}(\.\d+)?", text.strip()):
+        return float(text)
     try:
         moment = datetime.fromisoformat(text.strip())
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()

@@ -130,3 +130,16 @@ def test_the_chi_squared_approximation_holds_in_the_tails_that_are_used(freedom,
     levels = np.array([0.1, 0.998])
     found = _chi_squared(stats.ncx2.ppf(levels, freedom, shift), freedom, shift)
     assert 1 - found == pytest.approx(1 - levels, rel=0.1)
+
+
+def test_one_user_cannot_fail_a_small_segment_alone():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"score": 0.01, "clicked": rng.random(20_000) < 0.01, "device": "phone", "user": range(20_000)})
+    bot = pd.DataFrame({"score": 0.01, "clicked": np.arange(60) < 12, "device": "tv", "user": np.arange(60) // 12 - 9})
+    assert clickcal.check(pd.concat([log, bot]), "device").verdict == "inconclusive"
+    assert clickcal.check(pd.concat([log, bot.assign(user=range(60))]), "device").verdict == "fail"
+
+
+def test_a_required_value_may_hold_a_comma(blocks):
+    log = blocks((0.1, 4000, 40_000, "tv, large"), (0.3, 6000, 20_000, "tv, large"))
+    assert clickcal.check(log, "device", require="device=tv, large,band=0.1-0.2").verdict == "pass"
