@@ -40,7 +40,7 @@ def quiet():
         yield Result(case, f"{len(alerts)} alerts ({peers})", f"at most {most}", len(alerts) <= most)
 
 
-def shift(seeds=11):
+def shift(seeds=51):
     needed, daily, others = [], [], []
     for seed in range(200, 200 + seeds):
         rows = traffic(24 + 10, BUSY, seed)
