@@ -24,6 +24,8 @@ from tests.live_service import Api, service_process
 STORED = 30_000_000
 TIMED_BATCHES = 250
 """Enough for many checkpoints, and for the scheduler's jobs to take their share."""
+ROUNDS = 5
+"""Single runs differ by a fifth, so the service and its peer take turns."""
 
 
 class Row(BaseModel):
@@ -97,11 +99,18 @@ def beside(ours: float, theirs: float, peer: str) -> str:
 
 
 def empty_store(folder: str) -> Iterator[Result]:
-    bare = bare_rate(folder)
-    for kind in ("arrow", "parquet"):
-        with service_process("--by", BY, data=f"{folder}/{kind}") as (_, api):
-            ours = service_rate(api, Traffic(), kind)
-        yield Result(f"Ingest, {kind.title()}", beside(ours, bare, "bare DuckDB"), "0.5x", ours >= bare / 2)
+    rates: dict[str, list[float]] = {"bare": [], "arrow": [], "parquet": []}
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as own:
+            rates["bare"].append(bare_rate(own))
+            for kind in ("arrow", "parquet"):
+                with service_process("--by", BY, data=f"{own}/{kind}") as (_, api):
+                    rates[kind].append(service_rate(api, Traffic(), kind))
+    bare = statistics.median(rates.pop("bare"))
+    for kind, found in rates.items():
+        ours = statistics.median(found)
+        measured = f"{beside(ours, bare, 'bare DuckDB')}; {min(found) / bare:.2f}x to {max(found) / bare:.2f}x"
+        yield Result(f"Ingest, {kind.title()}, median of {ROUNDS}", measured, "0.5x", ours >= bare / 2)
     with service_process("--by", BY, data=f"{folder}/small") as (_, api):
         traffic = Traffic()
         bodies = [encode(traffic.next(100)[0], "arrow") for _ in range(300)]

@@ -149,4 +149,6 @@ def _show(result: dict[str, Any]) -> None:
         say(
             f"\nThere is too little evidence here: {result['clicks']:,} clicks cannot show a skew of this size, and a"
             f" calibrated model needs about {_ENOUGH_CLICKS:,} to pass the gate."
+            + " What fails above is a far larger error of the model's own."
+            * (result["gate"]["skewed"] == "fail")
         )
