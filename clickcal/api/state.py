@@ -37,13 +37,20 @@ def describe_state(
             "fail": f"Served scores raise no alert now, but were off within the last {window}.",
             "inconclusive": f"Served scores raise no alert, but cannot be called calibrated {evidence}.",
         }
-        return State("warning", f"Raw scores drifted {_errors(alerts)}.", outcome[served.verdict])
+        drifts = [_at_present(alert, results["raw"], about["start"]) for alert in alerts]
+        return State("warning", f"Raw scores drifted {_errors(drifts)}.", outcome[served.verdict])
     if served.verdict == "fail":
         return State("warning", f"In the last {window}, {_failure(served)}.", "No alert is firing now.")
     if served.verdict == "pass":
         return State("ok", "Served scores are calibrated.", f"No alert is firing, and no segment fails {evidence}.")
     needed = f" About {counted(more, 'more click')} would settle it." if (more := served["clicks_needed"]) else ""
     return State("unknown", "There is too little evidence to judge.", f"Nothing fails {evidence}.{needed}")
+
+
+def _at_present(alert: Fields, raw: GateResult, start: str) -> Fields:
+    """A window that lies wholly in a drift, and shows it, tells its ratio better than the clicks that raised it."""
+    failing = {name_of(entry): entry for entry in (raw.overall, *raw.segments) if entry["verdict"] == "fail"}
+    return failing.get(name_of(alert), alert) if alert["started"] <= start else alert
 
 
 def _alarm(alerts: Sequence[Fields]) -> State:

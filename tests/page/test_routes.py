@@ -85,3 +85,14 @@ def test_the_chart_library_is_compressed_and_kept_and_the_page_allows_no_other_s
 @pytest.mark.parametrize("path", ["/static/index.html", "/static/..%2Fpage.py", "/runbooks/..%2F..%2F..%2FREADME"])
 def test_only_the_pages_own_files_are_served(drifting, path):
     assert drifting.api.get(path).status_code == 404
+
+
+def test_a_drift_older_than_the_window_is_stated_by_the_windows_ratio():
+    with live_service(by="format") as (_, api, store):
+        api.log("impressions", impressions(20_000, seconds=6 * 3600, skew=2.5))
+        api.ok("POST", "/v1/jobs")
+        for alert in store.registry.alerts(firing=True):
+            if alert.scores == "calibrated":
+                store.registry.end_alert(alert.id, alert.started)
+        overview = api.ok("GET", "/v1/models/live/overview?window=1h")
+        assert f"{overview['segments'][0]['raw']['ratio']:.1f} times too high" in overview["state"]["sentence"]
