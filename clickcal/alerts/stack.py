@@ -38,7 +38,7 @@ def stack_files(settings: Settings, addresses: Addresses) -> dict[str, str]:
 
             boards = dashboards(rules, settings.window)
     except ModuleNotFoundError:
-        raise ClickcalError("The dashboards need an extra: pip install 'clickcal[dashboards]'.") from None
+        raise ClickcalError("This needs Grafana's SDK; install clickcal with its `dashboards` extra.") from None
     configs = {
         "prometheus/prometheus.yml": _prometheus(addresses),
         "prometheus/rules.yml": rule_groups(rules, settings.url),
