@@ -146,9 +146,9 @@ def _show(result: dict[str, Any]) -> None:
     ]
     print_table(["Scores", "Value", "Against raw", "Revenue"], rows)
     if result["clicks"] < _ENOUGH_CLICKS / 10:
+        failed = result["gate"]["skewed"] == "fail"
+        cause = " What fails above is a far larger error of the model's own." if failed else ""
         say(
             f"\nThere is too little evidence here: {result['clicks']:,} clicks cannot show a skew of this size, and a"
-            f" calibrated model needs about {_ENOUGH_CLICKS:,} to pass the gate."
-            + " What fails above is a far larger error of the model's own."
-            * (result["gate"]["skewed"] == "fail")
+            f" calibrated model needs about {_ENOUGH_CLICKS:,} to pass the gate.{cause}"
         )

@@ -93,7 +93,7 @@ def open_view(store: Store, model: str) -> Iterator[View]:
     with open_traffic(store, model, folded.dimensions) as everything:
         before_clicks = _before_clicks(everything, folded.joined)
         traffic = replace(everything, left_out=(*_left_out(store, model, gaps), *before_clicks))
-        if _awaits_clicks(store, traffic, folded, present):
+        if _awaits_clicks(store, everything, folded, present):
             through = folded.joined.last_click
             delays = _delays(store, traffic, folded, present)
         else:
@@ -125,14 +125,14 @@ def lacks_clicks(traffic: Traffic, first: int, end: int | None, enough: int = _M
     return awaited > 0 and awaited**2 >= enough * squares
 
 
-def _awaits_clicks(store: Store, traffic: Traffic, folded: Folded, present: float) -> bool:
+def _awaits_clicks(store: Store, everything: Traffic, folded: Folded, present: float) -> bool:
     last_awaited, last_click = folded.joined.last_awaited, folded.joined.last_click
     if last_awaited is None or last_awaited < present - store.settings.click_window:
         return False
     if last_click is not None and last_click > present - SLOT:
         return True
     first = int((present - store.settings.window) // SLOT)
-    awaited, predicted = replace(traffic, left_out=()).overall(first, None, "awaited", "predicted")
+    awaited, predicted = everything.overall(first, None, "awaited", "predicted")
     return awaited > _STRAY_SHARE * predicted
 
 

@@ -163,9 +163,7 @@ def segment_is(segment: Segment) -> str:
 
 
 @contextmanager
-def open_traffic(
-    store: Store, model: str, dimensions: Sequence[str], left_out: Sequence[LeftOut] = ()
-) -> Iterator[Traffic]:
-    """The model must have been folded."""
+def open_traffic(store: Store, model: str, dimensions: Sequence[str]) -> Iterator[Traffic]:
+    """With nothing left out. The model must have been folded."""
     with snapshot(store, model) as (cursor, batch):
-        yield Traffic(cursor, batch, model, dimensions, left_out)
+        yield Traffic(cursor, batch, model, dimensions, left_out=())

@@ -69,20 +69,26 @@ def fields_of(
         rule = rules.get(name, TEXT if part.format == "parquet" else NAME)
         rule = rule._replace(default=None) if name in need else rule
         source = sources[name]
-        trimmed = rule.is_text and part.frame is not None and is_trimmed(part.frame, source)
+        trimmed = rule.is_text and part.frame is not None and _holds_trimmed(part.frame, source)
         fields.append(Field(name, source, TRIMMED if trimmed else part.types[source], rule))
     return fields
 
 
-def is_trimmed(frame: Any, name: str) -> bool:
-    """Whether a column is text that trimming would not change. Arrow tells that in a tenth of DuckDB's time to trim."""
+def _holds_trimmed(frame: Any, name: str) -> bool:
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     try:
         text = pa.table({name: frame[name]})[0]
     except (KeyError, OverflowError, ValueError, pa.ArrowException):  # a name that is no text, or mixed values
         return False
+    return is_trimmed(text)
+
+
+def is_trimmed(text: "pa.ChunkedArray") -> bool:
+    """Whether a column is text that trimming would not change. Arrow tells that in a tenth of DuckDB's time to trim."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
     if pa.types.is_dictionary(text.type):
         text = pa.chunked_array([chunk.dictionary for chunk in text.chunks], text.type.value_type)
     if text.type not in (pa.string(), pa.large_string()):

@@ -102,7 +102,7 @@ def _clean_text(name: str, values: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return None
     if (name in ("id", "model") and text.null_count) or (name == "model" and pc.any(pc.equal(text, LIVE)).as_py()):
         return None
-    return text if is_trimmed({name: text}, name) else None
+    return text if is_trimmed(text) else None
 
 
 def _split(table: pa.Table, faults: list[Rejected]) -> tuple[pa.Table, pa.Table]:
