@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
+from threading import Lock
 
 import duckdb
+from cachetools import cached
 
 from clickcal.calibration.segments import BAND, BAND_NAMES, MISSING, OVERALL, Dimension, Part
 from clickcal.calibration.spelling import BLANKS, MISSING_TEXTS, SPACES
@@ -28,19 +29,18 @@ def connect(path: str | Path = ":memory:", resources: Resources = AUTOMATIC, lea
     """A DuckDB database that works in UTC, spills to disk past its memory, and downloads and prints nothing."""
     config = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
     connection = duckdb.connect(str(path), config=config)  # type: ignore[arg-type]
-    threads, memory = resources.sized(*_machine(), least_memory)
+    threads, memory = resources.sized(*_machine(connection), least_memory)
     connection.execute(f"SET threads = {threads}; SET memory_limit = '{memory}B'; SET GLOBAL TimeZone = 'UTC'")
     with suppress(duckdb.InvalidInputException):  # Jupyter without ipywidgets, where there is no bar
         connection.execute("SET enable_progress_bar = false")
     return connection
 
 
-@cache
-def _machine() -> tuple[int, int]:
-    """Cores and bytes, from DuckDB's defaults, which allow for a container's limits."""
-    with duckdb.connect() as probe:
-        query = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
-        ((cores, memory),) = probe.execute(query).fetchall()
+@cached({}, key=lambda connection: (), lock=Lock())
+def _machine(connection: Connection) -> tuple[int, int]:
+    """Cores and bytes, from the defaults of the process's first database, which allow for a container's limits."""
+    query = "SELECT current_setting('threads'), parse_formatted_bytes(current_setting('memory_limit'))"
+    ((cores, memory),) = connection.execute(query).fetchall()
     return cores, memory
 
 
@@ -69,7 +69,8 @@ def add_up(
     if counts:
         terms = {name: f"{FREQUENCY} * ({term})" for name, term in terms.items()}
     grouped = f"GROUP BY {', '.join(str(place + 1) for place in range(len(by)))}" if by else ""
-    inner = [f"{key} AS {name}" for name, key in by.items()] + [f"sum({t}) AS {name}" for name, t in terms.items()]
+    inner = [f"{key} AS {name}" for name, key in by.items()]
+    inner += [f"{'count(*)' if term == '1' else f'sum({term})'} AS {name}" for name, term in terms.items()]
     outer = [*by, *(f"coalesce(sum({name}), 0)::DOUBLE AS {name}" for name in terms)]
     partial = gather(relation, f"SELECT {', '.join(inner)} FROM _log WHERE weight > 0 AND {where} {grouped}")
     return f"SELECT {', '.join(outer)} FROM {partial} {grouped}"

@@ -16,7 +16,7 @@ _FEW_USERS_INFLATION = 8
 
 def _sampled(connection: Connection, relation: Relation, values: str) -> str:
     """The same users' rows in every partition, so that one user's rows come together again."""
-    ((rows,),) = connection.sql(add_up(relation, {"known": "1"}, where='"user" IS NOT NULL')).fetchall()
+    ((rows,),) = connection.execute(add_up(relation, {"known": "1"}, where='"user" IS NOT NULL')).fetchall()
     picked = f"_user / {2**64:e} <= {2 if rows <= USER_ROWS else USER_ROWS / rows:e}"
     hashed = """SELECT *, if("user" IS NULL, NULL, hash("user")) AS _user FROM _log WHERE weight > 0"""
     return gather(relation, f'SELECT _user AS "user", {values} FROM ({hashed}) WHERE {picked}')
@@ -29,7 +29,7 @@ def paired_design_effect(connection: Connection, relation: Relation, mean: float
     """
     difference = loss_difference_sql(column_names(connection, relation))
     residual = f"if(baseline IS NULL, 0, weight * ({difference} - {mean:.17e}))"
-    ((factor,),) = connection.sql(
+    ((factor,),) = connection.execute(
         "SELECT sum(total * total) / nullif(sum(squares), 0) FROM (SELECT sum(r) AS total, sum(r * r) AS squares"
         f' FROM {_sampled(connection, relation, f"{residual} AS r")} GROUP BY "user")'
     ).fetchall()
@@ -75,7 +75,7 @@ def design_effects(
         ) GROUP BY label"""
         for place, name in enumerate(names)
     )
-    found = connection.sql(
+    found = connection.execute(
         f"""
         WITH sampled AS MATERIALIZED (FROM {_sampled(connection, relation, values)}),
         pooled AS (

@@ -38,7 +38,7 @@ def _hashes(connection: Connection, relation: Relation, columns: Sequence[str]) 
 
 
 def _count(connection: Connection, relation: Relation) -> tuple[int, int]:
-    ((rows, clicks),) = connection.sql(add_up(relation, {"all_rows": "1", "clicks": "clicked::INTEGER"})).fetchall()
+    ((rows, clicks),) = connection.execute(add_up(relation, {"all_rows": "1", "clicks": "clicked::INTEGER"})).fetchall()
     return int(rows), int(clicks)
 
 
@@ -46,7 +46,7 @@ def _smallest(connection: Connection, hashes: str, kind: str, among: Sequence[in
     """How often each of the smallest hashes occurs."""
     where = f"{kind} IN (SELECT unnest({list(among)}))" if among else f"{kind} IS NOT NULL"
     return dict(
-        connection.sql(
+        connection.execute(
             f"SELECT {kind}, count(*) FROM {hashes} WHERE {where} GROUP BY 1 ORDER BY 1 LIMIT {_KEPT}"
         ).fetchall()
     )

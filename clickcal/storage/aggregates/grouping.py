@@ -5,7 +5,7 @@ Rows are grouped by keys that cost little, and a segment's name is spelled once 
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from clickcal.calibration.segments import BAND, BAND_NAMES, Dimension, Part, columns_of
@@ -35,6 +35,7 @@ class Grouper:
     connection: Connection
     relation: Relation
     types: Mapping[str, str]
+    _first_values: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, connection: Connection, relation: Relation) -> "Grouper":
@@ -57,6 +58,9 @@ class Grouper:
         """What to group by. Rows with one key are in one segment, and one segment may have several keys."""
         if part.name == BAND:
             return segment_sql(BAND)
+        if part.ranges and self.types.get(part.column) == "DOUBLE":
+            number = quote(part.column)
+            return f"if(isfinite({number}), {_bisect_sql(number, part.ranges.edges)}, {len(part.ranges.edges) + 1})"
         if part.ranges:
             # No CASE, inside which DuckDB would cast the column again for every edge. `least` passes over a NULL.
             number, missing = f"try_cast({quote(self.source(part.column))} AS DOUBLE)", len(part.ranges.edges) + 1
@@ -75,15 +79,19 @@ class Grouper:
 
     def first_values(self, columns: Iterable[str]) -> dict[str, list[str]]:
         """Each column's distinct values in the first rows: a hint at its kind and size."""
-        if not (columns := list(columns)):
-            return {}
+        columns = list(columns)
+        if unread := [name for name in columns if name not in self._first_values]:
+            self._first_values.update(self._read_first_values(unread))
+        return {name: self._first_values[name] for name in columns}
+
+    def _read_first_values(self, columns: Sequence[str]) -> dict[str, list[str]]:
         keys = ", ".join(f"{self.key(Part(name))} AS {quote(name)}" for name in columns)
         first = gather(self.relation, f"SELECT {keys} FROM _log LIMIT {FIRST_ROWS}")
         lists = (
             f"list_transform(list(DISTINCT {quote(name)}), lambda key: {self.text(Part(name), 'key')})"
             for name in columns
         )
-        (found,) = self.connection.sql(f"SELECT {', '.join(lists)} FROM {first}").fetchall()
+        (found,) = self.connection.execute(f"SELECT {', '.join(lists)} FROM {first}").fetchall()
         return {name: list(filter(None, values or ())) for name, values in zip(columns, found, strict=True)}
 
     def by_segment(self, dimensions: Sequence[Dimension], terms: dict[str, str]) -> Iterator[dict[str, Any]]:
@@ -97,7 +105,7 @@ class Grouper:
                 for place in places
             )
             query = f"WITH cells AS MATERIALIZED ({cells}) {' UNION ALL '.join(each)} ORDER BY place, label"
-            yield self.connection.sql(query).fetchnumpy()
+            yield self.connection.execute(query).fetchnumpy()
 
     def by_segment_and(self, dimension: Dimension, terms: dict[str, str], by: dict[str, str], where: str) -> str:
         """A query for the sums under each segment's `label` and the further keys in `by`."""
@@ -133,3 +141,12 @@ class Grouper:
             run.append(place)
         if run:
             yield run
+
+
+def _bisect_sql(number: str, edges: Sequence[float], below: int = 0) -> str:
+    """`below` plus how many of the increasing edges a number has reached, by binary search."""
+    if not edges:
+        return str(below)
+    half = len(edges) // 2
+    upper, lower = _bisect_sql(number, edges[half + 1 :], below + half + 1), _bisect_sql(number, edges[:half], below)
+    return f"if({number} >= {edges[half]:.17e}, {upper}, {lower})"

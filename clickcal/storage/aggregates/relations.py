@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 from clickcal.calibration.ranges import range_limits
 from clickcal.calibration.sample import Sample
@@ -11,12 +12,13 @@ from clickcal.calibration.segments import BAND, OVERALL, Dimension, Part, Segmen
 from clickcal.calibration.source import ImpressionSource
 from clickcal.calibration.summary import Summary
 from clickcal.gate.options import GateOptions
+from clickcal.storage.aggregates.grouping import Grouper
 from clickcal.storage.aggregates.numeric_columns import bid_ranges, numeric_columns
 from clickcal.storage.aggregates.samples import sample_rows
-from clickcal.storage.aggregates.summaries import summarise
+from clickcal.storage.aggregates.summaries import summarise_with
 from clickcal.storage.aggregates.terms import only
 from clickcal.storage.aggregates.users import find_outlier_users, other_users_sql
-from clickcal.storage.sql import Connection, Relation, column_names, literal, number_sql, segment_sql
+from clickcal.storage.sql import Connection, Relation, literal, number_sql, segment_sql
 
 
 @dataclass(frozen=True)
@@ -26,17 +28,20 @@ class RelationSource(ImpressionSource):
     connection: Connection
     relation: Relation
 
+    @cached_property
+    def _grouper(self) -> Grouper:
+        return Grouper.of(self.connection, self.relation)
+
     def summary(self, dimensions: Sequence[str], *, detail: bool = False, named: Sequence[Segment] = ()) -> Summary:
         """Numeric columns are cut into ranges, also at the edges of `named` ones. With bids, their ranges are added."""
         uncut = (Dimension((part,)) for each in dimensions for part in Dimension.parse(each).parts if not part.ranges)
-        numeric = numeric_columns(self.connection, self.relation, columns_of(uncut))
-        has_bids = "bid" in column_names(self.connection, self.relation)
-        bids = bid_ranges(self.connection, self.relation) if has_bids else None
+        numeric = numeric_columns(self._grouper, columns_of(uncut))
+        bids = bid_ranges(self._grouper) if "bid" in self._grouper.types else None
         if bids and "bid" in numeric:
             numeric["bid"] = numeric["bid"]._replace(ranges=bids)
         split_by = with_ranges(dimensions, numeric, named)
         added = [Dimension((Part("bid", bids),))] if bids and "bid" not in (each.name for each in split_by) else []
-        summary = summarise(self.connection, self.relation, [*split_by, *added], detail=detail)
+        summary = summarise_with(self._grouper, [*split_by, *added], detail=detail)
         return replace(summary, unrequested=frozenset(each.name for each in added))
 
     def sample(self, columns: Sequence[str]) -> Sample:
@@ -49,10 +54,10 @@ class RelationSource(ImpressionSource):
 
         A known error would otherwise also fail the whole, the bands and every segment that shares its rows.
         """
-        users, excluded = find_outlier_users(self.connection, self.relation)
+        users, excluded = find_outlier_users(self._grouper)
         kept = self._where(other_users_sql(users)) if users else self
         waived = [Segment.parse(waiver.segment) for waiver in options.waive if waiver.until >= today]
-        present = {*column_names(self.connection, self.relation)}
+        present = self._grouper.types.keys()
         members = {each: _members_sql(each) for each in waived if present >= {*columns_of([each.dimension])}}
         rest = kept._where(f"NOT ({' OR '.join(members.values())})") if members else kept
 
@@ -73,7 +78,7 @@ class RelationSource(ImpressionSource):
         return replace(self, relation=only(self.relation, condition))
 
     def _sums(self, dimensions: Sequence[Dimension] = ()) -> Summary:
-        return summarise(self.connection, self.relation, dimensions, detail=False)
+        return summarise_with(self._grouper, dimensions, detail=False)
 
 
 def _members_sql(segment: Segment) -> str:

@@ -78,7 +78,7 @@ def _totals(connection: Connection, relation: Relation, weight: str) -> _Totals:
     click, miss = f"{weight} * clicked::INTEGER", f"{weight} * (1 - clicked::INTEGER)"
     terms = ["1", "clicked::INTEGER", click, miss, f"{miss} * score"]
     query = add_up(relation, {f"_{name}": term for name, term in zip(_Totals._fields, terms, strict=True)})
-    return _Totals(*connection.sql(query).fetchall()[0])
+    return _Totals(*connection.execute(query).fetchall()[0])
 
 
 def _chance_sql(totals: _Totals, limit: int, weight: str) -> str:

@@ -90,7 +90,7 @@ class SampledLog:
         """Finding how to write a time takes a pass over the rows, so it waits until a condition needs it."""
         filled = [(each, table[f"_{place}"]) for place, each in enumerate(own)]
         filled = [(each, values) for each, values in filled if values.null_count < len(values)]
-        ((threads,),) = connection.sql("SELECT current_setting('threads')").fetchall()
+        ((threads,),) = connection.execute("SELECT current_setting('threads')").fetchall()
         with ThreadPoolExecutor(threads) as pool:
             for (each, values), encoded in zip(filled, pool.map(_encode, filled), strict=True):
                 self._add_column(each, values, encoded)
@@ -102,7 +102,7 @@ class SampledLog:
         terms = {"all_rows": "1", "clicked_rows": "clicked::INTEGER", "total": count}
         terms["clicks"] = f"{count} * clicked::INTEGER"
         query = add_up(self._relation, terms, where=self._counted)
-        ((rows, clicked_rows, total, clicks),) = self._connection.sql(query).fetchall()
+        ((rows, clicked_rows, total, clicks),) = self._connection.execute(query).fetchall()
         self._whole, source = rows <= limit, f"(SELECT *, 1 AS _share FROM {self._relation} WHERE {self._counted})"
         if not self._whole:
             for_clicks = min(clicked_rows, max(limit / 2, limit - (rows - clicked_rows)))
@@ -150,7 +150,7 @@ class SampledLog:
                 f"coalesce(abs(epoch(try({template.format(key)})) - epoch(ts)) < 0.002, ts IS NULL AND {key} IS NULL)"
             )
             same += f" AND NOT coalesce({zoned}, false)" * (template == _UTC_TIMES[0])
-            if not self._connection.sql(f"SELECT 1 FROM {self._relation} WHERE NOT ({same}) LIMIT 1").fetchall():
+            if not self._connection.execute(f"SELECT 1 FROM {self._relation} WHERE NOT ({same}) LIMIT 1").fetchall():
                 return template
         return as_time("{}::VARCHAR", "VARCHAR")
 
@@ -176,7 +176,7 @@ class SampledLog:
             for index, term in enumerate(per_row)
         }
         query = add_up(self._relation, terms, where=self._counted, counts=FREQUENCY in self._present)
-        totals = np.reshape(self._connection.sql(query).fetchall(), (len(conjunctions), -1))
+        totals = np.reshape(self._connection.execute(query).fetchall(), (len(conjunctions), -1))
         return [Sums(*each) for each in totals.tolist()]
 
 

@@ -51,7 +51,7 @@ def _opened(connection: Connection, relation: str, column: SourceColumn) -> Iter
     key = column.key
     if column.kind == "JSON":
         some = f"(SELECT {key} AS value FROM {relation} WHERE json_type({key}) != 'NULL' LIMIT {_PROBED_ROWS})"
-        ((nested, names),) = connection.sql(
+        ((nested, names),) = connection.execute(
             "SELECT bool_or(json_type(value) = 'OBJECT' OR json_type(value) = 'ARRAY'),"
             f" list_sort(list_distinct(flatten(list(json_keys(value))))) FROM {some}"
         ).fetchall()

@@ -21,18 +21,23 @@ _MANY_ROWS = 1_000_000
 def summarise(
     connection: Connection, relation: Relation, dimensions: Sequence[str | Dimension], *, detail: bool = True
 ) -> Summary:
+    """`summarise_with`, for rows that have no `Grouper` yet."""
+    return summarise_with(Grouper.of(connection, relation), dimensions, detail=detail)
+
+
+def summarise_with(grouper: Grouper, dimensions: Sequence[str | Dimension], *, detail: bool) -> Summary:
     """One pass for the fine bins, which also give the bands and the whole, and as few as can be for the dimensions.
 
     Dimensions are taken as they are: a numeric column is cut only where its edges are given. Without `detail`, which
     a verdict does not need, the values of a dimension get no bins of their own.
     """
-    grouper, split_by = Grouper.of(connection, relation), [Dimension.parse(each) for each in dimensions]
-    weighted = connection.sql(grouper.add_up({"weighted": "1"}, where="weight != 1")).fetchall() != [(0,)]
+    connection, split_by = grouper.connection, [Dimension.parse(each) for each in dimensions]
+    weighted = connection.execute(grouper.add_up({"weighted": "1"}, where="weight != 1")).fetchall() != [(0,)]
     terms = summary_terms(grouper.types, weighted=weighted, bid=grouper.number("bid"))
     expected = "expected" if "expected" in terms else "predicted"
 
     by_bin = grouper.add_up(terms | {"all_rows": "1"}, {"bin": bin_sql(digits=_DIGITS)})
-    fine = connection.sql(f"{by_bin} ORDER BY bin").fetchnumpy()
+    fine = connection.execute(f"{by_bin} ORDER BY bin").fetchnumpy()
     if not len(fine["bin"]):
         return Summary.empty()
     bins = Bins.of(fine["bin"], fine["impressions"], fine[expected], fine["clicks"], _DIGITS)
@@ -61,7 +66,7 @@ def summarise(
         sums,
         bins,
         segment_bins,
-        design_effects(connection, relation, split_by) if users else {},
+        design_effects(connection, grouper.relation, split_by) if users else {},
         paired_design_effect=_paired_design_effect(grouper, sums) if users and "baseline" in grouper.types else 1.0,
         log_weights=_log_weights(grouper) if weighted else None,
         split_by={dimension.name: dimension for dimension in split_by},
@@ -77,7 +82,7 @@ def _bins_by_segment(
         largest = ", ".join(map(literal, largest_first[:DETAILED_SEGMENTS]))
         among = f"{segment_sql(dimension)} IN (SELECT unnest([{largest}]))"
     cells = grouper.by_segment_and(dimension, terms, {"_bin": bin_sql(digits=digits)}, among)
-    found = grouper.connection.sql(
+    found = grouper.connection.execute(
         f"SELECT label, list(_bin), list(impressions), list(predicted), list(clicks) FROM ({cells}) GROUP BY label"
     ).fetchnumpy()
     return {
@@ -91,7 +96,7 @@ def _log_weights(grouper: Grouper) -> tuple[LogWeights, LogWeights] | None:
     query = grouper.add_up(terms, {"label": "clicked::BOOLEAN"}, "clicked IS NOT NULL")
     moments = [
         LogWeights(logs / size, max(squares / size - (logs / size) ** 2, 0) ** 0.5)
-        for _, size, logs, squares in sorted(grouper.connection.sql(query).fetchall())
+        for _, size, logs, squares in sorted(grouper.connection.execute(query).fetchall())
     ]
     return (moments[0], moments[1]) if len(moments) == 2 else None
 

@@ -19,7 +19,7 @@ def chance_sql(present: Collection[str], score: str = "score") -> str:
 
 def summary_terms(present: Collection[str], *, weighted: bool, bid: str) -> dict[str, str]:
     """Every sum that a relation with these columns can give, as a term over all rows. `bid` is SQL for the bid."""
-    terms = IMPRESSION_SUMS | {name: f"if(clicked::BOOLEAN, {term}, 0)" for name, term in CLICK_SUMS.items()}
+    terms = IMPRESSION_SUMS | {name: f"if(clicked::BOOLEAN, {term}, 0e0)" for name, term in CLICK_SUMS.items()}
     if "exposure" in present:
         terms["expected"] = "weight * score * exposure"
     if FREQUENCY in present:

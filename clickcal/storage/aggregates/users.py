@@ -9,9 +9,9 @@ from clickcal.storage.aggregates.terms import chance_sql, only
 from clickcal.storage.sql import Connection, Relation, gather, literal
 
 
-def find_outlier_users(connection: Connection, relation: Relation) -> tuple[list[str], ExcludedUsers | None]:
+def find_outlier_users(grouper: Grouper) -> tuple[list[str], ExcludedUsers | None]:
     """The names of the users that `outlier_users` picks, and their sums. It takes one pass, grouped by user."""
-    grouper, user = Grouper.of(connection, relation), Part("user")
+    connection, relation, user = grouper.connection, grouper.relation, Part("user")
     if "user" not in grouper.types:
         return [], None
     chance, clicked = chance_sql(grouper.types), "clicked::INTEGER"
@@ -31,7 +31,7 @@ def find_outlier_users(connection: Connection, relation: Relation) -> tuple[list
             UNION ALL SELECT NULL, sum(COLUMNS(* EXCLUDE "user")), count(*) FROM per_user WHERE "user" IS NOT NULL
         )""",
     )
-    rows = connection.sql(
+    rows = connection.execute(
         f'SELECT "user", coalesce(sum(COLUMNS(* EXCLUDE "user")), 0)::DOUBLE FROM {partial}'
         " GROUP BY 1 ORDER BY 1 NULLS FIRST"
     ).fetchall()
@@ -46,7 +46,7 @@ def find_outlier_users(connection: Connection, relation: Relation) -> tuple[list
 
 def without_outlier_users(connection: Connection, relation: Relation) -> tuple[Relation, ExcludedUsers | None]:
     """The other rows, in their order, and what was left out."""
-    names, excluded = find_outlier_users(connection, relation)
+    names, excluded = find_outlier_users(Grouper.of(connection, relation))
     return (only(relation, other_users_sql(names)) if names else relation), excluded
 
 

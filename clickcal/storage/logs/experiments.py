@@ -111,7 +111,7 @@ def _count_auction_rows(log: Log, *conditions: str) -> list[int]:
     own = [name for name in _AUCTION_RULES if name in log.columns]
     counts = ", ".join(f"count({number_sql(name) if name == 'bid' else name})" for name in ("*", *own))
     counts += "".join(f", count(*) FILTER ({condition})" for condition in conditions)
-    ((rows, *filled),) = log.connection.sql(f"SELECT {counts} FROM {log.relation} WHERE weight > 0").fetchall()
+    ((rows, *filled),) = log.connection.execute(f"SELECT {counts} FROM {log.relation} WHERE weight > 0").fetchall()
     for name, count in zip(own, filled, strict=False):
         if count < rows:
             raise ClickcalError(f"Only some of the files or rows have the column {name!r}; all or none must.")
@@ -155,7 +155,7 @@ def read_experiment(source: Any, *, control: str | None, column: Mapping[str, st
 
 def _check_users(log: Log) -> None:
     query = 'SELECT "user", arm, other_arm FROM users WHERE arm <> other_arm OR unsure ORDER BY "user" LIMIT 1'
-    for user, arm, other_arm in log.connection.sql(query).fetchall():
+    for user, arm, other_arm in log.connection.execute(query).fetchall():
         if arm != other_arm:
             raise ClickcalError(f"The user {user!r} is in the arms {arm!r} and {other_arm!r}, but may be in only one.")
         raise ClickcalError(f"The user {user!r} has a value whose exposed is empty, but it must be 0 or 1.")
@@ -163,7 +163,7 @@ def _check_users(log: Log) -> None:
 
 def _arms(log: Log, control: str | None) -> tuple[str, str]:
     """The control's name and the treatment's."""
-    sizes = dict(log.connection.sql("SELECT arm, count(*) FROM users GROUP BY arm ORDER BY arm").fetchall())
+    sizes = dict(log.connection.execute("SELECT arm, count(*) FROM users GROUP BY arm ORDER BY arm").fetchall())
     if not sizes:
         raise ClickcalError("The file has no rows.")
     if len(sizes) != 2:

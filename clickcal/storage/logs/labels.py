@@ -52,14 +52,15 @@ def with_clicks(
     events = keep(connection, f"(SELECT {_KEY} AS id, ts, {outcomes.of_click} AS outcome FROM {clicks.relation})")
     model_sql = "model" if "model" in log.columns else "''"
     stored = log.then(partial(_stored, model_sql))
-    rows = stored.then(_numbered)
+    numbered = stored.then(_numbered)
+    rows = numbered.then(steps.with_spelled)
     sizes = add_up(rows.relation, {"all_rows": "1", "labels": "clicked"})
-    ((count, clicked),) = connection.sql(sizes).fetchall()
+    ((count, clicked),) = connection.execute(sizes).fetchall()
     # Where no row is clicked yet, a 0 only holds the place of the label.
     awaited = "clicked IS NULL" if clicked else "true"
     scope = _Scope(model_sql, "true" if model is None else f"{model_sql} = {literal(model)}", awaited)
 
-    shown = _candidates(rows, events, outcomes, scope, columns)
+    shown = _candidates(numbered, events, outcomes, scope, columns)
     joins = {name: _join(connection, shown, events, name, window(name)) for name in outcomes.names}
     matches = " UNION ALL ".join(f"FROM {matched}" for _, matched in joins.values())
     stats = _count(connection, shown, events, outcomes, [nearest for nearest, _ in joins.values()], matches)
@@ -99,7 +100,8 @@ def _stored(model: str, connection: Connection, relation: str) -> str:
     added = "" if has_labels else ", NULL::TINYINT AS clicked"
     table = keep(connection, f"(SELECT *{added} FROM {steps.without_spelled(connection, relation)})")
     awaited = "clicked IS NULL AND weight > 0"
-    sent = f"(SELECT _row, {model} AS model, id, ts, score FROM {_numbered(connection, table)} WHERE {awaited})"
+    rows = steps.with_spelled(connection, _numbered(connection, table))
+    sent = f"(SELECT _row, {model} AS model, id, ts, score FROM {rows} WHERE {awaited})"
     connection.execute(
         f"DELETE FROM {table} WHERE rowid IN (SELECT _row - {_FIRST_ROW} FROM {retries(sent, 'ts, _row')})"
     )
@@ -107,7 +109,7 @@ def _stored(model: str, connection: Connection, relation: str) -> str:
 
 
 def _numbered(connection: Connection, table: str) -> str:
-    return steps.with_spelled(connection, f"(SELECT *, rowid + {_FIRST_ROW} AS _row FROM {table})")
+    return f"(SELECT *, rowid + {_FIRST_ROW} AS _row FROM {table})"
 
 
 def _labelled(matches: "pa.Table", awaited: str | None, connection: Connection, table: str) -> str:
@@ -122,7 +124,7 @@ def _labelled(matches: "pa.Table", awaited: str | None, connection: Connection, 
 
 
 def _candidates(rows: AnyLog, events: str, outcomes: Outcomes, scope: _Scope, columns: Sequence[str]) -> str:
-    """A local table of the impressions whose id has a click."""
+    """A local table of the impressions whose id has a click. Only their segments are spelled."""
     ids = rows.connection.sql(f"SELECT DISTINCT id FROM {events}").to_arrow_table()
     values = [
         f"{scope.model} AS model",
@@ -134,7 +136,9 @@ def _candidates(rows: AnyLog, events: str, outcomes: Outcomes, scope: _Scope, co
     ]
     values += [f"{scope.chosen} AS _chosen", f"{scope.awaited} AS _awaited"]
     values += [f"{quote(name)} AS _segment_{place}" for place, name in enumerate(columns)]
-    clicked = rows.then(steps.query(f"FROM _log WHERE weight > 0 AND {_KEY} IN (FROM _given)", ids))
+    clicked = rows.then(steps.query(f"FROM _log WHERE weight > 0 AND {_KEY} IN (FROM _given)", ids)).then(
+        steps.with_spelled
+    )
     return keep(rows.connection, gather(clicked.relation, f"SELECT {', '.join(values)} FROM _log"))
 
 
@@ -163,9 +167,9 @@ def _count(
         f"(SELECT _event, any_value(id) AS id, min({state}) AS state"
         f" FROM ({' UNION ALL '.join(f'FROM {table}' for table in nearest)}) GROUP BY _event)",
     )
-    found = Counter(dict(connection.sql(f"SELECT state, count(*) FROM {states} GROUP BY state").fetchall()))
+    found = Counter(dict(connection.execute(f"SELECT state, count(*) FROM {states} GROUP BY state").fetchall()))
     own = f"(FROM {events} WHERE outcome IN ({', '.join(map(literal, outcomes.names))}))"
-    ((total, unmatched, missed),) = connection.sql(
+    ((total, unmatched, missed),) = connection.execute(
         f"SELECT (SELECT count(*) FROM {events}), (SELECT count(*) FROM {own} ANTI JOIN {shown} USING (id)),"
         f" (SELECT count(*) FROM (SELECT id FROM {states} GROUP BY id HAVING min(state) > {_REPEATED}))"
     ).fetchall()

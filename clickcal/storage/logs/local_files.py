@@ -125,7 +125,7 @@ class ColumnChunk(NamedTuple):
 def column_chunks(path: Path, name: str) -> list[ColumnChunk]:
     """From a Parquet file's footer. PyArrow aborts the process on some damaged ones, so DuckDB reads it."""
     with reading(name), connect(resources=Resources(threads=1)) as connection:
-        found = connection.sql(
+        found = connection.execute(
             "SELECT string_split(path_in_schema, ', '), least(nullif(dictionary_page_offset, 0), data_page_offset),"
             f" total_compressed_size, num_values FROM parquet_metadata({path_sql(path)}) ORDER BY 2"
         ).fetchall()

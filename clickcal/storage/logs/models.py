@@ -33,7 +33,9 @@ def _combinations(log: AnyLog, *names: str) -> list[tuple[str | None, ...]]:
     values = dict.fromkeys(names, "NULL::VARCHAR") | {
         name: name if key == name else spelled_column(name, _kind(log, groups, key)) for name, key in keys.items()
     }
-    return log.connection.sql(f"SELECT DISTINCT {', '.join(values.values())} FROM ({groups}) ORDER BY ALL").fetchall()
+    return log.connection.execute(
+        f"SELECT DISTINCT {', '.join(values.values())} FROM ({groups}) ORDER BY ALL"
+    ).fetchall()
 
 
 def _kind(log: AnyLog, query: str, column: str) -> str:

@@ -20,7 +20,7 @@ _FIRST_MOMENT = 1_000_080_000
 
 
 def count_rows(log: AnyLog, where: str = "true") -> int:
-    return int(log.connection.sql(add_up(log.relation, {"size": "1"}, where=where)).fetchall()[0][0])
+    return int(log.connection.execute(add_up(log.relation, {"size": "1"}, where=where)).fetchall()[0][0])
 
 
 def has_rows_through(log: AnyLog, moment: float) -> bool:
@@ -32,7 +32,7 @@ def is_timed(log: AnyLog) -> bool:
     if "ts" not in log.columns:
         return False
     seconds = add_up(log.relation, {"size": "1"}, {"moment": "floor(epoch(ts))"})
-    ((moments, untimed),) = log.connection.sql(
+    ((moments, untimed),) = log.connection.execute(
         f"SELECT count(moment), count(*) - count(moment) FROM ({seconds})"
     ).fetchall()
     if moments and untimed:
@@ -45,7 +45,7 @@ def split(log: _Log, share: float) -> tuple[_Log, _Log, str]:
     counts = FREQUENCY in column_names(log.connection, log.relation)
     if is_timed(log):
         seconds = add_up(log.relation, {"size": "1"}, {"moment": "floor(epoch(ts))"}, counts=counts)
-        ((border,),) = log.connection.sql(
+        ((border,),) = log.connection.execute(
             "SELECT moment FROM (SELECT moment, sum(size) OVER (ORDER BY moment) - size AS before,"
             f" sum(size) OVER () AS total FROM ({seconds}))"
             f" WHERE before > 0 ORDER BY abs(before - total * {share:e}), moment LIMIT 1"

@@ -37,7 +37,7 @@ class OutgoingLog(NamedTuple):
         return ("arrived", "TIMESTAMP") in zip(rows.columns, map(str, rows.types), strict=True)
 
     def row_count(self) -> int:
-        return self.log.connection.sql(f"SELECT count(*) FROM {self.log.relation}").fetchall()[0][0]
+        return self.log.connection.execute(f"SELECT count(*) FROM {self.log.relation}").fetchall()[0][0]
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """In the source's order."""

@@ -31,7 +31,7 @@ def _schemas(connection: Connection, files: Sequence[LocalFile]) -> list[int]:
         return [0]
     try:
         with reading(_name(files)):
-            found = connection.sql(
+            found = connection.execute(
                 "SELECT file_name, hash(list((name, type, duckdb_type, logical_type) ORDER BY column_id))"
                 f" FROM parquet_schema([{', '.join(path_sql(file.path) for file in files)}]) GROUP BY file_name"
             ).fetchall()

@@ -227,7 +227,7 @@ def _read_part(
     times = "ts" if any(field.is_event_time for field in checked) else "NULL::TIMESTAMP"
     weighed = "nullif(weight, 0)" if any(each.name == "weight" and not each.rule.is_text for each in checked) else "*"
     query = f"SELECT count({weighed}), count(_fault), epoch(min({times})), epoch(max({times})) FROM {rows}"
-    ((count, faults, first, last),) = connection.sql(query).fetchall()
+    ((count, faults, first, last),) = connection.execute(query).fetchall()
     stricter = None if faults or are_plausible(first, last) else refusing_dates_as_numbers(connection, rows, checked)
     if faults or stricter:
         raise ClickcalError(first_fault(connection, part, stricter or checked))

@@ -90,9 +90,9 @@ def is_users_own(connection: Connection, part: Part, field: Field) -> bool:
         return False
     # A flag of 0 and 1 would pass for a time.
     of_kind = f"epoch({field.parsed}) > 1" if field.rule.parse is as_time else f"({field.parsed}) IS NOT NULL"
-    if connection.sql(f"SELECT 1 FROM {part.sql} WHERE {of_kind} LIMIT 1").fetchall():
+    if connection.execute(f"SELECT 1 FROM {part.sql} WHERE {of_kind} LIMIT 1").fetchall():
         return False
-    return bool(connection.sql(f"SELECT 1 FROM {part.sql} WHERE ({field.text}) IS NOT NULL LIMIT 1").fetchall())
+    return bool(connection.execute(f"SELECT 1 FROM {part.sql} WHERE ({field.text}) IS NOT NULL LIMIT 1").fetchall())
 
 
 def checked_sql(part: Part, fields: Sequence[Field], beside: Sequence[str] = ()) -> str:
@@ -144,7 +144,7 @@ def refusing_dates_as_numbers(connection: Connection, rows: str, fields: Sequenc
     if not any(field.is_event_time and not field.kind.startswith(("TIMESTAMP", "DATE")) for field in fields):
         return None
     tests = ", ".join(f"bool_and({test})" for test in _NOT_EPOCH_TIMES.values())
-    (found,) = connection.sql(f"SELECT {tests} FROM {rows} WHERE NOT {plausible}".replace("{}", "ts")).fetchall()
+    (found,) = connection.execute(f"SELECT {tests} FROM {rows} WHERE NOT {plausible}".replace("{}", "ts")).fetchall()
     for meaning, matches in zip(_NOT_EPOCH_TIMES, found, strict=True):
         if matches:
             wanted = f"written like 2026-03-01T14:30Z: these look like {meaning}, and not like times since the epoch"
@@ -158,13 +158,13 @@ def first_fault(connection: Connection, part: Part, fields: Sequence[Field]) -> 
     raw = [f"{field.raw} AS _raw_text_{position}" for position, field in enumerate(fields)]
     texts = ", ".join(f"_raw_text_{position}" for position in range(len(fields)))
     numbered = f"SELECT row_number() OVER (), _fault, {texts} FROM {checked_sql(part, fields, raw)}"
-    found = connection.sql(f"FROM ({numbered}) WHERE _fault IS NOT NULL LIMIT 1").fetchall()
+    found = connection.execute(f"FROM ({numbered}) WHERE _fault IS NOT NULL LIMIT 1").fetchall()
     if not found:
         return None
     row, position, *values = found[0]
     name, row = part.name, row + part.rows_before
     for name, path in part.files:  # noqa: B007
-        ((rows,),) = connection.sql(f"SELECT count(*) FROM {parquet_sql([path])}").fetchall()
+        ((rows,),) = connection.execute(f"SELECT count(*) FROM {parquet_sql([path])}").fetchall()
         if row <= rows:
             break
         row -= rows

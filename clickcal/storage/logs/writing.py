@@ -132,7 +132,7 @@ def _beside(connection: Connection, parts: list[Part], scores: str, column: Mapp
 
 
 def _count(connection: Connection, relation: str) -> int:
-    return connection.sql(f"SELECT count(*) FROM {relation}").fetchall()[0][0]
+    return connection.execute(f"SELECT count(*) FROM {relation}").fetchall()[0][0]
 
 
 def _selecting(connection: Connection, part: Part, values: Mapping[str, str]) -> Part:
@@ -152,7 +152,7 @@ def _typed(connection: Connection, part: Part, column: Mapping[str, str], kind: 
         for field in fields_of(part, sources_of(part, column), numbers, (), RULES):
             with reading(part.name):
                 query = f"SELECT count({field.text}) <= count({field.parsed}) FROM {part.sql}"
-                if field.source in values and connection.sql(query).fetchall() == [(True,)]:
+                if field.source in values and connection.execute(query).fetchall() == [(True,)]:
                     values[field.source] = field.parsed
     return _selecting(connection, part, values)
 
@@ -185,4 +185,4 @@ def _extent(connection: Connection, part: Part, name: str) -> bool | None:
     column, kind = quote(name), part.types[name]
     long = f"abs({column}::DOUBLE) >= {2 ** EXACT_BITS['DOUBLE']}" if is_integer(kind) else "false"
     filled = f"NOT isnan({column})" if kind in EXACT_BITS else f"{column} IS NOT NULL"
-    return connection.sql(f"SELECT bool_or({long}) FROM {part.sql} WHERE {filled}").fetchall()[0][0]
+    return connection.execute(f"SELECT bool_or({long}) FROM {part.sql} WHERE {filled}").fetchall()[0][0]

@@ -54,7 +54,8 @@ def learn_arrivals(connection: Connection, matches: str, columns: Sequence[str],
     table = connection.sql(f"SELECT epoch(ts), epoch(_click){segments} FROM {matches} ORDER BY _row").to_arrow_table()
     if not len(table):
         return None
-    shown, clicked = table[0].to_numpy(), table[1].to_numpy()
+    # Arrow's own `to_numpy` imports pandas, which takes longer than a small log does.
+    shown, clicked = (np.from_dlpack(column.combine_chunks()) for column in table.columns[:2])
     last = np.sort(clicked)[-_LAST_CLICKS:]
     end = max(last[-1] + np.ptp(last) / len(last), shown.max())
     dimensions = {
@@ -82,7 +83,7 @@ def _coded(column: "pa.Array") -> Coded:
     values, codes = np.unique(
         np.array([*map(segment_text, encoded.dictionary.to_pylist())], object), return_inverse=True
     )
-    return Coded(codes[encoded.indices.to_numpy()], tuple(values))
+    return Coded(codes[np.from_dlpack(encoded.indices)], tuple(values))
 
 
 def awaited_share(log: AnyLog, where: str, arrivals: LabelDelays) -> float:
@@ -90,7 +91,9 @@ def awaited_share(log: AnyLog, where: str, arrivals: LabelDelays) -> float:
     age = f"({arrivals.end:.17e} - epoch(ts))"
     second = f"least(floor({age}), {np.ceil(arrivals.delays.edges[-1])})"
     terms = {"predicted": "weight * score", "ages": f"weight * score * {age}"}
-    sums = log.connection.sql(add_up(log.relation, terms, {"second": second}, f"score > 0 AND {where}")).fetchnumpy()
+    sums = log.connection.execute(
+        add_up(log.relation, terms, {"second": second}, f"score > 0 AND {where}")
+    ).fetchnumpy()
     predicted = np.asarray(sums["predicted"])
     due = predicted @ arrivals.arrived(np.asarray(sums["ages"]) / predicted)
     awaited = predicted.sum() - due
@@ -120,7 +123,7 @@ def lost_clicks(log: AnyLog, shown: str, clicks: str, arrivals: LabelDelays | No
     weight, so that sampling explains the clicks that it left out.
     """
     connection = log.connection
-    found = connection.sql(
+    found = connection.execute(
         f"SELECT epoch(ts) AS time, coalesce(weight, 0) AS known FROM {clicks}"
         f" LEFT JOIN (SELECT id, max(weight) AS weight FROM {shown} GROUP BY id) USING (id)"
     ).fetchnumpy()
@@ -128,7 +131,7 @@ def lost_clicks(log: AnyLog, shown: str, clicks: str, arrivals: LabelDelays | No
     if known.all() or not known.any():
         return 0.0
     ends = gather(log.relation, "SELECT min(ts) AS first, max(ts) AS last FROM _log")
-    ((first, last),) = connection.sql(f"SELECT epoch(min(first)), epoch(max(last)) FROM {ends}").fetchall()
+    ((first, last),) = connection.execute(f"SELECT epoch(min(first)), epoch(max(last)) FROM {ends}").fetchall()
     arrived = arrivals.arrived if arrivals else lambda age: (age >= 0).astype(float)
     share = arrived(times - first) - arrived(times - last)
     bins = np.ceil(share * _SHARE_BINS).astype(np.intp) * 2 + (times > last)
