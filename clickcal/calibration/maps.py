@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from clickcal.calibration.explanation import Explanation, explain_terms
 from clickcal.calibration.map_format import MAX_BYTES, format_of, read_map, write_term
 from clickcal.calibration.provenance import FitProvenance
-from clickcal.calibration.segments import Floats, Part
+from clickcal.calibration.segments import Floats
 from clickcal.calibration.tables import Layout
 from clickcal.calibration.terms import Smooth, Term
-from clickcal.calibration.vocabulary import named_columns, numbers_of
+from clickcal.calibration.vocabulary import Encoder, named_columns, numbers_of, read_column
 from clickcal.errors import ClickcalError
 from clickcal.locations import Location, read_bytes, shown, write_bytes
 
@@ -76,9 +76,7 @@ class Calibrator:
         self._smooths = tuple(term.smooth for term in self._terms if term.smooth)
         self._columns = tuple(dict.fromkeys(column for term in self._terms for column in term.columns))
         self._column_set = frozenset(self._columns)
-        self._encoders = [
-            (spec, Part.parse(spec).column, vocabulary.encode) for spec, vocabulary in self._layout.vocabularies.items()
-        ]
+        self._encoder = Encoder(self._layout.vocabularies)
         self._set_provenance(fitted_on or {})
 
     def _set_provenance(self, fitted_on: Mapping[str, Any]) -> None:
@@ -162,7 +160,7 @@ class Calibrator:
         inside, given = _checked_scores(scores), self._pick(segments)
         if len(given) == len(self._columns):
             return Calibrated(self._apply(inside, given), ())
-        used = {column for _, column, _ in self._encoders} | {smooth.column for smooth in self._smooths}
+        used = self._encoder.columns | {smooth.column for smooth in self._smooths}
         absent = tuple(column for column in self._columns if column in used and column not in given)
         return Calibrated(self._apply(inside, given), absent)
 
@@ -187,21 +185,10 @@ class Calibrator:
         return {column: table[found[column]] for column in self._columns if column in found}
 
     def _logits(self, raw: Floats, given: Mapping[str, Any]) -> Floats:
-        shapes, codes, column = ((), raw.shape), {}, ""
-        try:
-            for spec, column, encode in self._encoders:
-                codes[spec] = coded = encode(given[column]) if column in given else 0
-                if type(coded) is np.ndarray and coded.shape not in shapes:
-                    raise _wrong_length(column, coded, raw)
-            logits = self._layout.logits(raw, codes)
-            for smooth in self._smooths:
-                if (column := smooth.column) in given:
-                    numbers = numbers_of(given[column])
-                    if numbers.shape not in shapes:
-                        raise _wrong_length(column, numbers, raw)
-                    logits += smooth.at(numbers)
-        except (TypeError, OverflowError):
-            raise ClickcalError(f"The values of {column} must be texts or numbers, in a flat list.") from None
+        logits = self._layout.logits(raw, self._encoder.codes(given, len(raw)))
+        for smooth in self._smooths:
+            if smooth.column in given:
+                logits += smooth.at(read_column(numbers_of, smooth.column, given[smooth.column], len(raw)))
         return logits
 
     def explain(self) -> list[Explanation]:
@@ -272,9 +259,3 @@ def _checked_scores(scores: ArrayLike) -> Floats:
         row = int(valid.argmin())
         raise ClickcalError(f"Row {row + 1:,}: score is {array[row]}, but must be between 0 and 1.")
     return _inside(array)
-
-
-def _wrong_length(column: str, values: Any, scores: Floats) -> ClickcalError:
-    return ClickcalError(
-        f"There are {len(scores):,} scores but {len(values):,} values of {column}; give one each, or one text."
-    )

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clickcal.calibration.segments import Floats, Ints, Part
 from clickcal.calibration.terms import Term
@@ -29,39 +30,42 @@ def may_flatten(terms: Sequence[Term]) -> bool:
 
 
 class CoefficientTable:
-    """Coefficients by segment: an offset, then a slope for each of the map's stretches."""
+    """Coefficients by segment: a row of an offset and each stretch's slope, or one complex number for a line."""
 
-    def __init__(self, sizes: Mapping[str, int], codes: Codes, coefficients: Floats) -> None:
+    def __init__(self, sizes: Mapping[str, int], codes: Codes, coefficients: NDArray[Any]) -> None:
         """Segment `i` has the code `codes[part][i]`, below `sizes[part]`, in each part."""
         self.sizes, cells = sizes, math.prod(sizes.values())
         if cells >= 2**62:
             raise LimitError(f"The dimension {'+'.join(sizes)} crosses too many values for a map; use fewer columns.")
+        self._leading = next(iter(sizes), None)
         # NumPy multiplies by an array of no dimensions twice as fast as by a Python number.
-        self._radices = [(part, np.array(size)) for part, size in sizes.items()]
+        self._radices = [(part, np.array(size)) for part, size in sizes.items() if part != self._leading]
         keys, order = np.unique(self._key(codes), return_index=True)
         if len(keys) < len(coefficients):
             raise ClickcalError(f"The map lists a segment of {'+'.join(sizes)} twice in one term.")
         # Row 0 stays zero, for the segments that are not listed.
-        self._rows = np.vstack([np.zeros(coefficients.shape[1]), coefficients[order]])
+        self._rows = np.insert(coefficients[order], 0, 0, axis=0)
         self._keys: Ints | None = keys
         if cells <= max(MAX_DIRECT_CELLS, 2 * len(keys)):
-            self._rows, self._keys = self._search(keys, np.arange(cells)), None
+            self._rows, self._keys = self._rows[_places(keys, np.arange(cells))], None
 
-    def rows(self, codes: Codes) -> Floats:
+    def rows(self, codes: Codes) -> Any:
         """The coefficients for each row, or just one set where every part holds a single value."""
-        key = self._key(codes)
-        return self._rows.take(key, 0) if self._keys is None else self._search(self._keys, key)
+        key = self._key(codes) if self._keys is None else _places(self._keys, self._key(codes))
+        return self._rows[key] if self._rows.ndim == 1 else self._rows.take(key, 0)  # each the faster by half
 
     def _key(self, codes: Codes) -> Any:
         """The codes as the digits of one number."""
-        key = None
+        key = codes[self._leading] if self._leading else 0
         for part, size in self._radices:
-            key = codes[part] if key is None else key * size + codes[part]
-        return 0 if key is None else key
+            key = key * size + codes[part]
+        return key
 
-    def _search(self, keys: Ints, key: Any) -> Floats:
-        after = keys.searchsorted(key, side="right")
-        return self._rows.take(after * (keys[after - 1] == key), 0)
+
+def _places(keys: Ints, key: Any) -> Any:
+    """Each key's place among the sorted `keys`, counted from 1, or 0 if it is not there."""
+    after = keys.searchsorted(key, side="right")
+    return after * (keys[after - 1] == key)
 
 
 class Layout:
@@ -80,7 +84,7 @@ class Layout:
         self.origins = np.clip(pivot, self.starts, self.ends)
         """The point of each stretch that is nearest to the pivot."""
         self._is_straight = not self.knots and not may_flatten(self.terms)
-        """Whether each segment's map is one line. Its tables then hold an intercept and a slope."""
+        """Whether each segment's map is one line. Its tables then hold intercept + slope × i, to fetch both at once."""
         self._first, *self._others = self._tables()
         # One entry per coefficient. The first is the offset's, which is multiplied by 1 and has no floor.
         self._starts, self._ends, self._origins = np.r_[1.0, self.starts], np.r_[1.0, self.ends], np.r_[0, self.origins]
@@ -105,12 +109,12 @@ class Layout:
             if math.prod(small.values()) * sizes[spec] <= MAX_DIRECT_CELLS:
                 small[spec] = sizes[spec]
         grid = dict(zip(small, (axis.ravel() for axis in np.indices(tuple(small.values()))), strict=True))
-        identity = [0.0 if self._is_straight else self.pivot, *np.ones(len(self.starts))]
-        merged, tables = np.tile(identity, (math.prod(small.values()), 1)), []
+        identity = 1j if self._is_straight else [self.pivot, *np.ones(len(self.starts))]
+        merged, tables = np.repeat([identity], math.prod(small.values()), axis=0), []
         for term in self.terms:
             coefficients = np.column_stack([term.offsets, term.slopes[:, self.stretches_of(term)]])
             if self._is_straight:
-                coefficients[:, 0] -= self.pivot * coefficients[:, 1]
+                coefficients = term.offsets + term.slopes[:, 0] * (1j - self.pivot)
             table = CoefficientTable({spec: sizes[spec] for spec in term.values}, self.codes_of(term), coefficients)
             if table.sizes.keys() <= small.keys():
                 merged += table.rows(grid)
@@ -127,8 +131,7 @@ class Layout:
         for table in self._others:
             coefficients = coefficients + table.rows(codes)
         if self._is_straight:
-            line = coefficients.T
-            return line[0] + line[1] * raw
+            return coefficients.real + coefficients.imag * raw
         travelled = np.minimum(np.maximum(raw[:, None], self._starts), self._ends)
         travelled -= self._origins
         travelled *= np.maximum(coefficients, self._floors)

@@ -6,16 +6,17 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from clickcal.calibration.ranges import Ranges, number_of
 from clickcal.calibration.sample import Coded, Values
-from clickcal.calibration.segments import MISSING, Floats, Ints
+from clickcal.calibration.segments import MISSING, Floats, Ints, Part
 from clickcal.calibration.spelling import MISSING_TEXTS, segment_text
 from clickcal.errors import ClickcalError
 
+_Read = TypeVar("_Read")
 _INTP = np.dtype(np.intp)
 _DECIMAL = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.([0-9]+))?")
 
@@ -77,13 +78,6 @@ class Vocabulary:
         """The codes of a list, an array or a dataframe's column, or the one code of a single value."""
         if self.ranges:
             return self.range_codes[self.ranges.index(numbers_of(column))]
-        if type(column) is list and len(column) > 1:
-            try:
-                # Three calls in C, which take half the time of `np.fromiter` on a request's candidates.
-                codes = itemgetter(*column)(self._known)
-            except KeyError:
-                codes = [self._known.get(value) or self.code(value) for value in column]
-            return np.frombuffer(_packer(len(codes))(*codes), _INTP)
         plain = _plain(column)
         if isinstance(plain, Coded):
             last, distinct = self._last
@@ -93,8 +87,45 @@ class Vocabulary:
                     self._last = plain.values, distinct
             return distinct[plain.codes]
         if isinstance(plain, list):
-            return self.encode(plain) if len(plain) > 1 else np.array(list(map(self.code, plain)), np.intp)
+            codes = [self._known.get(value) or self.code(value) for value in plain]
+            return np.frombuffer(_packer(len(codes))(*codes), _INTP)
         return self.code(plain)
+
+
+class Encoder:
+    """The codes of all of a map's parts at once."""
+
+    def __init__(self, vocabularies: Mapping[str, Vocabulary]) -> None:
+        self._parts = [(spec, Part.parse(spec).column, each, each._known) for spec, each in vocabularies.items()]
+        self.columns = {column for _, column, _, _ in self._parts}
+
+    def codes(self, given: Mapping[str, Any], count: int) -> dict[str, Ints | int]:
+        """By each part's spec, `count` codes or one for all. That of an absent column is 0."""
+        codes: dict[str, Ints | int] = {}
+        pack = _packer(count)
+        for spec, column, vocabulary, known in self._parts:
+            values = given.get(column)
+            if type(values) is list and not vocabulary.ranges:
+                try:  # A request's candidates, in three calls in C. Anything unusual takes the longer way.
+                    codes[spec] = np.frombuffer(pack(*itemgetter(*values)(known)), _INTP)
+                    continue
+                except (KeyError, TypeError, struct.error):
+                    pass
+            codes[spec] = read_column(vocabulary.encode, column, values, count) if column in given else 0
+        return codes
+
+
+def read_column(read: Callable[[Any], _Read], name: str, column: Any, count: int) -> _Read:
+    """What `read` makes of a caller's column, which must hold `count` values or a single one."""
+    try:
+        values = read(column)
+    except (TypeError, OverflowError):
+        raise ClickcalError(f"The values of {name} must be texts or numbers, in a flat list.") from None
+    if isinstance(values, np.ndarray) and values.ndim and len(values) != count:
+        raise ClickcalError(
+            f"There are {count:,} scores but {len(values):,} values of {name}; give one each, or one text."
+        )
+    return values
 
 
 @lru_cache(maxsize=1024)
