@@ -16,6 +16,8 @@ REQUEST = [0.2, 0.2], {"format": ["video", "image"]}
 SERVED = [0.09726635841058721, 0.18358510004460513]
 SECOND = Path(__file__).parent / "2"
 """The same traffic with `version`, `bid` and an added dimension `app`, beside a conversion head `cvr`."""
+THIRD = Path(__file__).parent / "3"
+"""The same, and 5,000 impressions of a model `v2`, which the data folder has staged. Maps have no format 3."""
 
 
 def test_a_map_of_format_1_gives_the_same_scores():
@@ -48,17 +50,21 @@ def test_a_map_of_format_2_gives_the_same_scores():
 
 
 @pytest.mark.parametrize("kind", ["data", "backup"])
-def test_a_data_folder_and_a_backup_of_format_2_open_whole_and_the_jobs_go_on(kind):
+@pytest.mark.parametrize(("folder", "rows"), [(SECOND, 4100), (THIRD, 9100)], ids=["2", "3"])
+def test_a_data_folder_and_a_backup_of_a_later_format_open_whole_and_the_jobs_go_on(folder, rows, kind):
     if kind == "backup":
-        assert restore(SECOND / "backup.zip", load_settings(data="data")) == 4100
+        assert restore(folder / "backup.zip", load_settings(data="data")) == rows
     else:
-        with zipfile.ZipFile(SECOND / "data.zip") as stored:
+        with zipfile.ZipFile(folder / "data.zip") as stored:
             stored.extractall("data")
     with live_service(by="format", outcomes="conversion=7d") as service:
         api = service.api
         overall, head = api.report("v1")["overall"], api.report("live:conversion")["overall"]
         assert (overall["impressions"], overall["clicks"], overall["value_realised"]) == (4000, 763, 381.5)
         assert (head["impressions"], head["clicks"]) == (100, 2)
+        if folder == THIRD:
+            staged = api.report("v2")["overall"]
+            assert (staged["impressions"], staged["clicks"]) == (5000, 996)
         assert api.ok("GET", "/v1/models/v1")["dimensions"] == ["format", "app"]
         assert service.store.maps.stored("v1", 1).apply([0.2], {"format": "video", "app": "a"}) == pytest.approx(
             0.0976, abs=1e-3

@@ -1,4 +1,4 @@
-"""Upgrading format 1: from a backup, with columns whose names have gained a meaning, and under a kill."""
+"""Upgrades: from a backup, with columns whose names have gained a meaning, with staged rows, and under a kill."""
 
 import multiprocessing
 import os
@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from alembic import op
@@ -18,7 +19,7 @@ from clickcal.live import operations
 from clickcal.live.reports import live_report
 from clickcal.live.runtime import Runtime
 from clickcal.settings import load_settings
-from clickcal.storage.events import schema
+from clickcal.storage.events import ingest, schema
 from clickcal.storage.events.backup import restore
 from clickcal.times import DAY
 from tests.live_service import START, impressions
@@ -66,6 +67,24 @@ def test_columns_and_a_promotion_of_format_1_carry_on(settings, tmp_path):
         later = impressions(10, start=START + DAY, seed=1, model="v1", **own | {"outcome": "lost"})
         assert runtime.add_impressions(later).accepted == 10
         assert operations.undo_promotion(runtime, "v1").live == "v0"
+
+
+def test_the_batches_that_a_killed_service_of_format_2_had_staged_are_kept():
+    with zipfile.ZipFile(Path(__file__).parent / "2" / "data.zip") as stored:
+        stored.extractall("data")
+    sent = impressions(6000, seed=2, model="v2", served=0.2)
+    rows, stream = ingest.as_impressions(sent, replayed=True), pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, rows.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+        writer.write(rows)
+    content = stream.getvalue().to_pybytes()
+    with duckdb.connect("data/events.duckdb") as connection:
+        pieces = [(start, content[start : start + 4000]) for start in range(0, len(content), 4000)]
+        connection.executemany("INSERT INTO staged VALUES (9, ?, ?)", pieces[::-1])
+    for _ in range(2):
+        with Runtime(load_settings(data="data", by="format")) as runtime:
+            overall = live_report(runtime, "v2", 30 * DAY).overall
+            assert (overall.impressions, overall.clicks) == (6000, sum(sent["clicked"].to_pylist()))
+            assert (runtime.events.rows("v1"), runtime.events.batch) == (4000, 9)
 
 
 def open_until_killed(settings, file):

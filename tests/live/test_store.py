@@ -13,12 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clickcal.calibration.maps import Calibrator
-from clickcal.errors import ClickcalError, ConflictError, LimitError
+from clickcal.errors import ClickcalError, ConflictError, LimitError, UnavailableError
 from clickcal.live.ingest import ingest_many
 from clickcal.live.reports import live_report
 from clickcal.live.runtime import Runtime
 from clickcal.settings import load_settings
-from clickcal.storage.events import catalog
+from clickcal.storage.events import catalog, staging
+from clickcal.storage.events.backup import restore
 from clickcal.storage.registry.models import MAX_MODELS
 from clickcal.storage.registry.registry import Registry
 from clickcal.storage.registry.schema import metadata
@@ -205,3 +206,41 @@ def test_staged_batches_are_read_known_again_and_kept_through_a_kill():
             assert (runtime.events.rows("default"), runtime.events.batch) == (12_000, 2)
             assert runtime.events.columns_of("default") == ("format", "app", "os")
             assert runtime.add_impressions(second) == (0, 6000)
+
+
+def test_a_kill_after_a_move_repeats_no_row_and_one_during_a_write_leaves_none():
+    with Runtime(load_settings(data="data")) as runtime:
+        runtime.add_impressions(impressions(6000))
+        [file] = staging.staged_files(Path("data"))
+        content = file.read_bytes()
+    assert not file.exists()
+    file.write_bytes(content)
+    file.with_name("unfinished").write_bytes(content[:1000])
+    with Runtime(load_settings(data="data")) as runtime:
+        assert (runtime.events.rows("default"), list(file.parent.iterdir())) == (6000, [])
+    file.write_bytes(content[:1000])
+    with pytest.raises(ClickcalError, match=r"1\.arrows is damaged"):
+        Runtime(load_settings(data="data"))
+
+
+def test_a_staged_batch_whose_write_reported_a_fault_counts_once_when_sent_again(monkeypatch):
+    def fail(_):
+        raise OSError("No space left on device")
+
+    with Runtime(load_settings()) as runtime:
+        with monkeypatch.context() as patch, pytest.raises(UnavailableError, match="No space"):
+            patch.setattr(staging, "_sync_folder", fail)
+            runtime.add_impressions(impressions(6000))
+        assert sum(runtime.add_impressions(impressions(6000))) == 6000
+        assert runtime.add_impressions(impressions(6000, seed=1)) == (6000, 0)
+        assert live_report(runtime, "default").overall.impressions == 12_000
+
+
+def test_a_backup_has_the_staged_batches_and_is_not_restored_beside_others(tmp_path):
+    with Runtime(load_settings(data="data")) as runtime:
+        runtime.add_impressions(impressions(6000))
+        shutil.copytree(Path("data", staging.STAGED_FOLDER), Path("other", staging.STAGED_FOLDER))
+        backup = runtime.backup(tmp_path)
+    assert restore(backup, load_settings(data="restored")) == 6000
+    with pytest.raises(ConflictError, match="already holds data"):
+        restore(backup, load_settings(data="other"))

@@ -4,10 +4,12 @@ import tempfile
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
+from uuid import uuid4
 
 from clickcal.errors import ClickcalError, ConflictError
 from clickcal.settings import Settings
 from clickcal.storage.events.database import EVENTS_FILE
+from clickcal.storage.events.staging import staged_files
 from clickcal.storage.events.store import EventStore
 from clickcal.storage.registry.registry import Registry
 from clickcal.storage.registry.schema import REGISTRY_FILE
@@ -18,13 +20,13 @@ _FILES = (REGISTRY_FILE, EVENTS_FILE)
 
 def write_archive(events: EventStore, registry: Registry, folder: Path) -> Path:
     """A zip file in `folder` that holds both databases as they were at one moment."""
-    alias = quote(f"backup in {folder}")
+    alias = f"backup_{uuid4().hex}"
     with events.read() as cursor, ExitStack() as attached:
         [(source,)] = cursor.execute("SELECT current_database()").fetchall()
         cursor.execute(f"ATTACH {literal(str(folder / EVENTS_FILE))} AS {alias}")
         attached.callback(cursor.execute, f"DETACH {alias}")
         with events.read() as snapshot:
-            with events.derive(), registry.transaction():
+            with events.paused(), registry.transaction():
                 snapshot.begin()
                 snapshot.execute("FROM meta").fetchall()  # the first read fixes what the transaction sees
                 registry.copy_to(folder / REGISTRY_FILE)
@@ -41,7 +43,7 @@ def write_archive(events: EventStore, registry: Registry, folder: Path) -> Path:
 def restore(backup: Path, settings: Settings) -> int:
     """Unpack a backup into a data folder that holds no data, and return its number of impressions."""
     folder = settings.data
-    if any((folder / name).exists() for name in _FILES):
+    if any((folder / name).exists() for name in _FILES) or staged_files(folder):
         raise ConflictError(f"{folder} already holds data; restore into another folder with --data.")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as staging:

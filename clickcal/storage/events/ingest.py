@@ -165,3 +165,9 @@ def append(cursor: Cursor, table: pa.Table, kind: str, batch: int | None = None)
     cursor.execute(
         f"INSERT INTO {kind} BY NAME SELECT *{'' if batch is None else f', {batch} AS _batch'} FROM incoming"
     )
+
+
+def append_batches(cursor: Cursor, batches: Mapping[int, pa.Table]) -> None:
+    """Impressions by their batches' numbers. DuckDB would compress rows twice that it gets in several chunks."""
+    numbered = (rows.append_column("_batch", pa.repeat(batch, len(rows))) for batch, rows in batches.items())
+    append(cursor, pa.concat_tables(numbered, promote_options="permissive").combine_chunks(), "impressions")

@@ -165,6 +165,6 @@ def unmatched_clicks(
 @contextmanager
 def snapshot(events: EventStore, model: str) -> Iterator[tuple[Connection, Joined]]:
     """A cursor that sees no later change, and how far it finds the model's rows joined and summed."""
-    with events.read() as cursor:
+    with events.cursor() as cursor:
         cursor.begin()
         yield cursor, _load(cursor, model).joined

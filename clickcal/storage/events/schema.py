@@ -1,9 +1,12 @@
 """The event tables, and bringing a file of an older format up to date."""
 
+import pyarrow as pa
+
 from clickcal.calibration.read_stats import DEFAULT_OUTCOME
+from clickcal.storage.events.ingest import append_batches
 from clickcal.storage.sql import Connection
 
-FORMAT = 2
+FORMAT = 3
 """The layout of the event tables. Raise it with any change that an older clickcal could not read."""
 
 _FORMAT_1 = """
@@ -31,13 +34,23 @@ DROP TABLE IF EXISTS sums;
 DROP TABLE IF EXISTS folded;
 UPDATE meta SET format = 2;
 """
-_UPGRADES = {1: _TO_FORMAT_2}
+
+
+def _to_format_3(cursor: Connection) -> None:
+    """Format 2 staged batches in a table, as pieces of an Arrow stream. Format 3 has a folder for them."""
+    staged = cursor.execute("SELECT _batch, list(piece ORDER BY start) FROM staged GROUP BY 1 ORDER BY 1").fetchall()
+    if staged:
+        append_batches(cursor, {batch: pa.ipc.open_stream(b"".join(pieces)).read_all() for batch, pieces in staged})
+    cursor.execute("DROP TABLE staged; UPDATE meta SET format = 3")
 
 
 def upgrade(cursor: Connection) -> int:
     """Create the tables, or upgrade them, and return their format. In one transaction, a kill leaves the old ones."""
     if not cursor.execute("FROM duckdb_tables() WHERE table_name = 'meta'").fetchall():
         cursor.execute(_FORMAT_1)
-    while (found := cursor.execute("SELECT format FROM meta").fetchall()[0][0]) in _UPGRADES:
-        cursor.execute(_UPGRADES[found])
-    return found
+    [(found,)] = cursor.execute("SELECT format FROM meta").fetchall()
+    if found < 2:
+        cursor.execute(_TO_FORMAT_2)
+    if found < 3:
+        _to_format_3(cursor)
+    return max(found, FORMAT)

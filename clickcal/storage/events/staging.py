@@ -1,91 +1,160 @@
-"""Large batches of impressions are committed as compressed Arrow bytes, and moved into `impressions` many at a time.
+"""Large batches of impressions are written to Arrow files, and moved into `impressions` many at a time.
 
-DuckDB logs an ordinary insert value by value and compresses it again at a checkpoint, all while the sender waits. Bytes
-are logged in half that time, and an insert of whole row groups goes straight into the compressed file, on another
-core. Both steps are DuckDB transactions, so a kill loses nothing and repeats nothing.
+DuckDB logs an ordinary insert value by value and compresses it again at a checkpoint, all while the sender waits. A
+file is on disk in a tenth of that time, and an insert of whole row groups goes straight into the compressed tables, on
+another core. A file is deleted only after its move has committed, and a batch that is in the table already is not
+moved again, so a kill loses nothing and repeats nothing.
 """
 
+import os
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
+from clickcal.errors import ClickcalError, UnavailableError
 from clickcal.storage.events import ingest
 from clickcal.storage.events.database import Database
-from clickcal.storage.sql import Connection
 
+STAGED_FOLDER = "events.staged"
 LEAST_ROWS = 5_000
 """A smaller batch is as quick to insert."""
-_MOVED_ROWS = 250_000
+_MOVED_ROWS = 240_000
+"""Nearly two of DuckDB's row groups."""
 _MOST_BYTES = 100 * 2**20
 """Past this, a sender waits for the move."""
-_PIECE_BYTES = 4000
-"""DuckDB stores longer values apart, which takes three times as long."""
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+
+
+class _Staged(NamedTuple):
+    rows: pa.Table
+    size: int
+    """In bytes."""
 
 
 class Staging:
-    """One writer at a time stages. Any thread may `move`, and must do so before it reads `impressions`."""
+    """One writer at a time stages. Any thread may `move`, and must do so before it reads `impressions`.
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._batches: dict[int, pa.Table] = {}
+    Without a data folder, nothing is staged.
+    """
+
+    def __init__(self, database: Database, data: Path | None) -> None:
+        self._database, self._data = database, data
+        self._batches: dict[int, _Staged] = {}
         self._mover = ThreadPoolExecutor(1, "clickcal-staging")
         self.lock = threading.RLock()
         """Held during a move."""
 
+    def takes(self, rows: pa.Table) -> bool:
+        return self._data is not None and len(rows) >= LEAST_ROWS
+
     def tables(self) -> list[pa.Table]:
         """A transaction that begins after this call finds every earlier row either here or in `impressions`."""
-        return list(self._batches.values())
+        return [staged.rows for staged in list(self._batches.values())]
 
     def make_room(self) -> None:
-        if sum(table.nbytes for table in self.tables()) > _MOST_BYTES:
-            self.move()
+        if sum(staged.size for staged in list(self._batches.values())) > _MOST_BYTES:
+            self._move_through(min(dict(self._batches), default=0))
 
-    def write(self, cursor: Connection, rows: pa.Table, batch: int) -> None:
-        """In the caller's transaction. Call `note` once that has committed."""
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, rows.schema, options=_COMPRESSED) as writer:
-            writer.write(rows)
-        content = stream.getvalue()
-        edges = np.append(np.arange(0, content.size, _PIECE_BYTES), content.size)
-        pieces = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, [None, pa.py_buffer(edges), content])
-        cursor.register("incoming", pa.table({"start": edges[:-1], "piece": pieces}))
-        cursor.execute(f"INSERT INTO staged SELECT {batch}, start, piece FROM incoming")
-
-    def note(self, rows: pa.Table, batch: int) -> None:
-        self._batches[batch] = rows
-        if sum(map(len, self.tables())) >= _MOVED_ROWS:
-            self._mover.submit(self.move, _MOVED_ROWS)  # if it fails, the next reader meets the same fault
+    def write(self, rows: pa.Table, batch: int) -> None:
+        """The rows are on disk when this returns."""
+        unfinished = self._folder / "unfinished"
+        with _disk_faults():
+            with pa.OSFile(str(unfinished), "wb") as file:
+                with pa.ipc.new_stream(file, rows.schema) as writer:
+                    writer.write(rows)
+                size = file.tell()
+                os.fsync(file.fileno())
+            unfinished.replace(self._file(batch))
+            _sync_folder(self._folder)
+        self._batches[batch] = _Staged(rows, size)
+        if self._is_worth_moving():
+            self._mover.submit(self._move_if_worth_it)  # if it fails, the next reader meets the same fault
 
     def recover(self) -> None:
-        """Move what the file holds, as at the start or after a commit that reported a fault."""
-        with self.lock:
-            with self._database.cursor() as cursor:
-                query = "SELECT _batch, list(piece ORDER BY start) FROM staged GROUP BY 1 ORDER BY 1"
-                staged = cursor.execute(query).fetchall()
-            self._batches = {batch: pa.ipc.open_stream(b"".join(pieces)).read_all() for batch, pieces in staged}
-            self.move()
-
-    def move(self, least_rows: int = 1) -> None:
-        if not self._batches:
+        """Move what the folder holds, as at the start or after a write that reported a fault."""
+        if self._data is None:
             return
         with self.lock:
-            batches = dict(self._batches)
-            if sum(map(len, batches.values())) < least_rows:
+            with _disk_faults():
+                self._folder.mkdir(exist_ok=True)
+                _sync_folder(self._data)
+                (self._folder / "unfinished").unlink(missing_ok=True)
+                self._batches = dict(sorted((int(file.stem), _read(file)) for file in staged_files(self._data)))
+            self.move()
+
+    def move(self) -> None:
+        """Every batch that was staged before this call is in `impressions` after it."""
+        if batches := list(self._batches):
+            self._move_through(batches[-1])
+
+    def _is_worth_moving(self) -> bool:
+        return sum(map(len, self.tables())) >= _MOVED_ROWS
+
+    def _move_if_worth_it(self) -> None:
+        with self.lock:
+            if self._is_worth_moving():
+                self.move()
+
+    def _move_through(self, needed: int) -> None:
+        """Move all batches, unless another thread has meanwhile moved the one that is needed."""
+        with self.lock:
+            if needed not in (batches := dict(self._batches)):
                 return
             with self._database.transaction() as cursor:
-                # An earlier move may have reached the disk although its commit reported a fault.
-                deleted = cursor.execute(f"DELETE FROM staged WHERE _batch <= {max(batches)} RETURNING _batch")
-                numbered = [
-                    batches[batch].append_column("_batch", pa.repeat(batch, len(batches[batch])))
-                    for (batch,) in sorted(set(deleted.fetchall()))
-                ]
-                if numbered:
-                    ingest.append(cursor, pa.concat_tables(numbered, promote_options="permissive"), "impressions")
+                # An earlier move may have been killed after its commit, or reported a fault although it committed.
+                query = f"SELECT DISTINCT _batch FROM impressions WHERE _batch >= {min(batches)}"
+                moved = {batch for (batch,) in cursor.execute(query).fetchall()}
+                if new := {batch: staged.rows for batch, staged in batches.items() if batch not in moved}:
+                    ingest.append_batches(cursor, new)
             for batch in batches:
+                with _disk_faults():
+                    self._file(batch).unlink(missing_ok=True)
                 del self._batches[batch]
+
+    @property
+    def _folder(self) -> Path:
+        assert self._data is not None
+        return self._data / STAGED_FOLDER
+
+    def _file(self, batch: int) -> Path:
+        return self._folder / f"{batch}.arrows"
 
     def close(self) -> None:
         self._mover.shutdown(cancel_futures=True)
+
+
+def staged_files(data: Path) -> list[Path]:
+    """Those of a data folder. Each is named by its batch's number."""
+    return [file for file in (data / STAGED_FOLDER).glob("*.arrows") if file.stem.isdecimal()]
+
+
+def _read(file: Path) -> _Staged:
+    content = file.read_bytes()
+    try:
+        rows = pa.ipc.open_stream(content).read_all()
+        rows.validate(full=True)
+    except (pa.ArrowException, OSError) as error:
+        raise ClickcalError(f"{file} is damaged; delete it to go on without that batch. {error}") from None
+    return _Staged(rows, len(content))
+
+
+def _sync_folder(folder: Path) -> None:
+    """Put the names of its files on disk. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _disk_faults() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(f"The event store is not available; try again. {error}") from error

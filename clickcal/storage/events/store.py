@@ -17,12 +17,12 @@ from clickcal.errors import UnavailableError
 from clickcal.storage.events import exports, ingest, rejects
 from clickcal.storage.events.catalog import Catalog, ModelFacts, Position, Span
 from clickcal.storage.events.database import EVENTS_FILE, Database
-from clickcal.storage.events.staging import LEAST_ROWS, Staging
+from clickcal.storage.events.staging import Staging
 from clickcal.storage.resources import AUTOMATIC, Resources
 from clickcal.storage.sql import Connection, literal, quote
 
 _LOG_WORTH_MOVING, _LOG_PRESSING = 8 * 2**20, 64 * 2**20
-"""DuckDB's own checkpoint comes later still. It would also write the staged batches into the file."""
+"""DuckDB's own checkpoint comes later still."""
 _SAMPLED_VALUES = 30_000
 _NO_ROWS = ModelFacts()
 
@@ -44,7 +44,7 @@ class EventStore:
         self._dimension_columns = tuple(dimension_columns)
         self._write_lock, self._derive_lock = threading.Lock(), threading.Lock()
         self._database = Database(folder, resources)
-        self._staging, self._stages = Staging(self._database), folder is not None
+        self._staging = Staging(self._database, folder)
         with ExitStack() as on_error:
             on_error.callback(self._database.close)
             self.scratch = None if folder is None else folder / f"{EVENTS_FILE}.copies"
@@ -86,8 +86,17 @@ class EventStore:
         return self._database.transaction(self._derive_lock)
 
     def cursor(self) -> AbstractContextManager[Connection]:
-        """For work that reads no impressions, such as decoding a batch."""
+        """For work that reads no impressions, or only those that the rollups have reached."""
         return self._database.cursor()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing is written meanwhile, and the tables hold every acknowledged row."""
+        with self._derive_lock:
+            self._staging.move()  # the bulk, while batches are still taken
+            with self._write_lock, self._staging.lock:
+                self._staging.move()
+                yield
 
     def ping(self) -> None:
         """Raise `UnavailableError` unless the database answers."""
@@ -97,7 +106,7 @@ class EventStore:
     def checkpoint(self, *, only_if_pressing: bool = False) -> None:
         """Move a large write-ahead log into the compressed file, which frees disk and memory."""
         if self._database.log_bytes() > (_LOG_PRESSING if only_if_pressing else _LOG_WORTH_MOVING):
-            with self._derive_lock, self._write_lock, self._staging.lock, self.read() as cursor:
+            with self._derive_lock, self._write_lock, self._staging.lock, self.cursor() as cursor:
                 cursor.execute("CHECKPOINT")
             self._database.trim_cache()
 
@@ -173,7 +182,7 @@ class EventStore:
             newest = max((span.last for span in map(self.spans().get, models) if span), default=-math.inf)
             self._staging.make_room()
             staged, batch = self._staging.tables(), self.batch + 1
-            with self._database.transaction() as cursor:
+            with self._database.cursor() as cursor:
                 if not (new := ingest.new_events(cursor, rows, "impressions", newest, staged)).any():
                     return new
                 rows = rows if new.all() else rows.filter(new)
@@ -181,12 +190,10 @@ class EventStore:
                 rows = ingest.with_arrivals(
                     rows, catalog.event_times(), {model: clock.time for model, clock in clocks.items()}
                 )
-                if is_staged := self._stages and len(rows) >= LEAST_ROWS:
-                    self._staging.write(cursor, rows, batch)
+                if self._staging.takes(rows):
+                    self._staging.write(rows, batch)
                 else:
                     ingest.append(cursor, rows, "impressions", batch)
-            if is_staged:
-                self._staging.note(rows, batch)
             catalog.note_impressions(rows, clocks)
         return new
 
