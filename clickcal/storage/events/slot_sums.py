@@ -12,8 +12,8 @@ from scipy import sparse
 
 from clickcal.calibration.sample import Coded
 from clickcal.calibration.segments import BAND, BAND_NAMES, OVERALL, Dimension, Floats, Ints
-from clickcal.calibration.summary import band_of_bin, bin_edges
-from clickcal.storage.sql import CLICK_SUMS, IMPRESSION_SUMS, Connection, segment_sql
+from clickcal.calibration.summary import band_of_bin
+from clickcal.storage.sql import CLICK_SUMS, IMPRESSION_SUMS, Connection, bin_sql, segment_sql
 from clickcal.times import SLOT
 
 BINS = "_bin"
@@ -24,7 +24,6 @@ SCHEMA = pa.schema(
     {"slot": pa.int32(), "calibrated": pa.bool_(), "dimension": pa.string(), "value": pa.string()}
     | dict.fromkeys(SUMS, pa.float64())
 )
-_BIN_EDGES = bin_edges()
 _BIN_NAMES = tuple(map(str, range(len(band_of_bin))))
 _CHUNK = 500_000
 
@@ -56,7 +55,7 @@ def slot_sums(cursor: Connection, dimensions: Sequence[str], where: str, unlabel
 def _terms_sql(table: str, terms: Mapping[str, str], dimensions: Sequence[str], where: str, unlabelled: str) -> str:
     columns = [f"{slot_sql()} AS slot"]
     for at, score in enumerate(("score", "served")):
-        columns.append(f"{score} AS score{at}")
+        columns.append(f"{bin_sql(score)} AS bin{at}")
         columns += [f"{term.replace('score', score)} AS {name}{at}" for name, term in terms.items()]
         columns += [
             f"{segment_sql(name, score)} AS value{at}_{k}" for k, name in enumerate(dimensions) if _varies(name, at)
@@ -73,7 +72,7 @@ def _summed(rows: pa.RecordBatch, terms: Sequence[str], dimensions: Sequence[str
     columns: dict[str, Coded] = {}
     slots, names = rows["slot"].to_numpy(), [Dimension.parse(spec).name for spec in dimensions]
     for at in (0, 1):
-        bins = np.searchsorted(_BIN_EDGES, rows[f"score{at}"].to_numpy(), side="right") - 1
+        bins = rows[f"bin{at}"].to_numpy()
         columns |= {name: coded(rows[f"value{at}_{k}"]) for k, name in enumerate(names) if _varies(name, at)}
         columns[BINS], columns[BAND] = Coded(bins, _BIN_NAMES), Coded(band_of_bin[bins], BAND_NAMES)
         columns[OVERALL.dimension] = Coded(np.zeros_like(bins), (OVERALL.value,))
@@ -86,16 +85,25 @@ def _per_cell(
 ) -> pa.RecordBatch:
     sizes = [len(column.values) for column in columns.values()]
     segment = np.column_stack([column.codes for column in columns.values()]) + np.cumsum([0, *sizes[:-1]])
-    encoded = pa.array((slots[:, None] * sum(sizes) + segment).ravel()).dictionary_encode()
-    cell = encoded.indices.to_numpy()
+    keys, cell = _distinct((slots[:, None] * sum(sizes) + segment).ravel())
     spread = sparse.csc_array((np.ones(len(cell)), cell, np.arange(0, len(cell) + 1, len(columns))))
     sums = dict(zip(values, (spread @ np.column_stack(list(values.values()))).T, strict=True))
-    slot, segment = np.divmod(encoded.dictionary.to_numpy(), sum(sizes))
+    slot, segment = np.divmod(keys, sum(sizes))
     names = pa.array([value for column in columns.values() for value in column.values], pa.string())
-    keys = [
+    key_columns = [
         slot.astype(np.int32),
         np.full(len(slot), calibrated),
         pa.array(list(columns)).take(np.repeat(np.arange(len(sizes)), sizes)[segment]),
         names.take(segment),
     ]
-    return pa.record_batch(keys + [sums.get(name, np.zeros(len(slot))) for name in SUMS], SCHEMA)
+    return pa.record_batch(key_columns + [sums.get(name, np.zeros(len(slot))) for name in SUMS], SCHEMA)
+
+
+def _distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """The values that occur, and each key's place among them. A table is quicker than hashing, where it is small."""
+    least = keys.min()
+    if keys.max() - least > len(keys):
+        encoded = pa.array(keys).dictionary_encode()
+        return encoded.dictionary.to_numpy(), encoded.indices.to_numpy()
+    occurs = np.bincount(keys := keys - least) > 0
+    return np.flatnonzero(occurs) + least, (np.cumsum(occurs) - 1)[keys]
