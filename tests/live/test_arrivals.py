@@ -1,6 +1,7 @@
 """Event time, arrival times, retries and labels that clicks contradict."""
 
 from datetime import UTC, datetime
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from clickcal.live.ingest import ingest_many
 from clickcal.live.reports import live_report
 from clickcal.live.runtime import Runtime
 from clickcal.settings import load_settings
+from clickcal.storage.events import matches
 from clickcal.times import DAY, HOUR
 from tests.live_service import START, impressions, parquet, split_clicks
 
@@ -108,6 +110,41 @@ def test_rows_that_share_a_placeholder_id_all_count(runtime):
     runtime.add_impressions(pa.table({"id": ["0"] * len(times), "ts": times, "score": [0.02] * len(times)}))
     runtime.add_clicks(pa.table({"id": ["0"] * 700, "ts": times[::50] + 0.01}))
     assert counts(runtime) == (35_000, 700)
+
+
+def test_rows_that_share_a_placeholder_id_all_count_though_few_are_clicked(runtime):
+    rows = {"id": ["0"] * 200, "ts": START + np.arange(200), "score": [0.02] * 200, "clicked": np.arange(200) % 40 == 0}
+    runtime.add_impressions(pa.table(rows))
+    assert counts(runtime) == (200, 5)
+
+
+@pytest.mark.parametrize("most_hashes", [2, 1000])
+@pytest.mark.parametrize("column", ["format", "ad", "user"])
+def test_the_ads_of_one_request_are_no_retries_although_their_scores_are_equal(
+    runtime, monkeypatch, column, most_hashes
+):
+    monkeypatch.setattr(matches, "_MOST_HASHES", most_hashes)
+    ads = {"id": ["request"] * 3, "score": [0.02] * 3, column: ["a", "b", None]}
+    for delay, served in ((0, 0.02), (60, 0.03)):
+        runtime.add_impressions(pa.table(ads | {"ts": START + delay + np.arange(3), "served": [served] * 3}))
+        assert counts(runtime) == (3, 0)
+
+
+@pytest.mark.parametrize("clicks_first", [False, True])
+def test_a_uuid_joins_in_either_case_and_without_dashes_and_is_stored_as_sent(runtime, tmp_path, clicks_first):
+    spellings = [str, lambda id: str(id).upper(), lambda id: id.hex, lambda id: id.hex.upper()]
+    pairs = [(shown(id := uuid4()), clicked(id)) for shown in spellings for clicked in spellings]
+    mixed = "aB" * 16
+    shown_ids, click_ids = zip(*pairs, (mixed, mixed), ("text", "TEXT"), strict=True)
+    shown = pa.table({"id": shown_ids, "ts": START + np.arange(18), "score": [0.5] * 18})
+    clicks = pa.table({"id": click_ids, "ts": START + np.arange(18) + 0.5})
+    runtime.add_impressions(impressions(1, labelled=False))
+    steps = [(runtime.add_impressions, shown), (runtime.add_clicks, clicks)][:: -1 if clicks_first else 1]
+    for add, table in [*steps, (runtime.add_clicks, with_column(clicks, "id", shown_ids)[:17])]:
+        add(table)
+        runtime.update_rollups("default")
+    assert (counts(runtime), runtime.orphan_clicks()) == ((19, 17), 1)
+    assert set(exported(runtime, "impressions", tmp_path)["id"]) == {"0-0", *shown_ids}
 
 
 def test_clicks_count_for_rows_sent_with_a_default_of_not_clicked(runtime):

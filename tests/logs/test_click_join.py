@@ -57,3 +57,10 @@ def test_a_retry_has_the_same_model_id_and_score_shortly_after(connection):
     rows += [("m", "b", 0, 0.1), ("m", "b", 2, 0.2), *(("m", "0", time, 0.1) for time in range(50))]
     repeated = retries(table(connection, "sent", rows, ("model", "id", "ts", "score")))
     assert connection.sql(f"SELECT id, epoch(ts) FROM {repeated} ORDER BY ts").fetchall() == [("a", 2), ("a", 9)]
+
+
+def test_a_retry_has_the_same_segments_too(connection):
+    rows = "(FROM (VALUES (0, 'x'), (1, 'y'), (2, NULL), (7, 'x'), (8, NULL), (9, 'z')) AS rows(second, ad))"
+    sent = f"(SELECT 'm' AS model, 'a' AS id, 0.1 AS score, make_timestamp(second * 1000000) AS ts, ad FROM {rows})"
+    repeated = retries(sent, same=["ad"])
+    assert connection.sql(f"SELECT epoch(ts), ad FROM {repeated} ORDER BY ts").fetchall() == [(7, "x"), (8, None)]

@@ -4,6 +4,8 @@ Each function takes relations and returns one, as SQL to put after FROM. Rows th
 paired with each other, so a placeholder id on many rows costs no more than distinct ids do.
 """
 
+from collections.abc import Sequence
+
 from clickcal.times import CLOCK_SKEW, HOUR
 
 RETRY_WINDOW = HOUR
@@ -15,8 +17,21 @@ _UUID = "[[:xdigit:]]{32}|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"
 
 def join_key_sql(text: str = "id") -> str:
     """An id as two logs are joined on it: a UUID in lower case with dashes, which is how a binary one is read."""
-    is_uuid = f"strlen({text}) IN (32, 36) AND regexp_full_match({text}, '{_UUID}')"
-    return f"if({is_uuid}, {text}::UUID::VARCHAR, {text})"
+    return f"if({_is_uuid(text)}, {text}::UUID::VARCHAR, {text})"
+
+
+def spellings_sql(text: str = "id") -> str:
+    """A list of an id and its other spellings: a UUID in either case, with and without dashes.
+
+    Looking for these among many stored ids is far quicker than computing the `join_key_sql` of each.
+    """
+    forms = f"{text}::UUID::VARCHAR", f"replace({text}, '-', '')"
+    others = ", ".join(f"{case}({form})" for form in forms for case in ("lower", "upper"))
+    return f"if({_is_uuid(text)}, [{text}, {others}], [{text}])"
+
+
+def _is_uuid(text: str) -> str:
+    return f"strlen({text}) IN (32, 36) AND regexp_full_match({text}, '{_UUID}')"
 
 
 def nearest_impressions(impressions: str, clicks: str, window: float) -> str:
@@ -65,15 +80,17 @@ def match_clicks(impressions: str, clicks: str, window: float, order: str = "_cl
     return first_clicks(nearest_impressions(impressions, clicks, window), order)
 
 
-def retries(impressions: str, order: str = "ts") -> str:
+def retries(impressions: str, order: str = "ts", same: Sequence[str] = ()) -> str:
     """The rows that repeat an impression, with all their columns. Give it only rows whose label is awaited.
 
     A sender that stamps `ts` when it sends gives a retry a new one. So a row is a retry if the one before it by
-    `order` with its `model` and `id` has the same `score`, and a `ts` less than `RETRY_WINDOW` from its own.
+    `order` with its `model`, `id` and values of `same` has the same `score`, and a `ts` less than `RETRY_WINDOW` from
+    its own. Name the segment columns in `same`, as SQL: they tell apart the ads of a request that share its id.
     """
     shared = f"SELECT hash(model, id) FROM {impressions} GROUP BY ALL HAVING count(*) BETWEEN 2 AND {MAX_ATTEMPTS}"
     return (
         f"(FROM {impressions} WHERE hash(model, id) IN ({shared})"
-        f" WINDOW _id AS (PARTITION BY model, id ORDER BY {order}) QUALIFY score = lag(score) OVER _id"
+        f" WINDOW _id AS (PARTITION BY {', '.join(['model', 'id', *same])} ORDER BY {order})"
+        " QUALIFY score = lag(score) OVER _id"
         f" AND abs(epoch_us(ts) - epoch_us(lag(ts) OVER _id)) < {RETRY_WINDOW * 10**6})"
     )

@@ -6,13 +6,17 @@ time, and `_batch` is the batch by which both had arrived and were joined.
 
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickcal.storage.aggregates.click_join import RETRY_WINDOW, match_clicks, retries
-from clickcal.storage.sql import Connection, literal
+from clickcal.storage.aggregates.click_join import RETRY_WINDOW, join_key_sql, match_clicks, retries, spellings_sql
+from clickcal.storage.events.ingest import segment_columns
+from clickcal.storage.sql import Connection, literal, quote
 from clickcal.times import CLOCK_SKEW
 
 _FEW_CONFLICTS = 10
+_MOST_HASHES = 10_000_000
+_KEY = join_key_sql()
 
 
 class Joined(NamedTuple):
@@ -89,28 +93,50 @@ def join_clicks(
 
 
 def _mark_retries(cursor: Connection, stored: str, new: str, first: float, last: float) -> None:
-    """Of an impression's copies, the one that was stored first counts. Copies with different labels all do."""
+    """Of an impression's copies, the one that was stored first counts. A copy differs only in `ts` and `served`."""
     near = f"{stored} AND ts BETWEEN {timestamp(first - RETRY_WINDOW)} AND {timestamp(last + RETRY_WINDOW)}"
-    rows = (
-        "(SELECT coalesce(clicked::TINYINT, 2) AS model, id, ts, score, _batch FROM impressions"
-        f" WHERE {near} AND id IN (SELECT id FROM impressions WHERE {stored} AND {new}))"
-    )
-    found = cursor.sql(f"SELECT id, ts FROM {retries(rows, '_batch, ts')} WHERE {new}").to_arrow_table()
+    if not (shared := _shared_ids(cursor, near)):
+        return
+    ids = f"SELECT id FROM impressions WHERE {stored} AND {new} AND {shared}"
+    rows = f"(FROM impressions WHERE {near} AND id IN ({ids}))"
+    same = map(quote, ("clicked", "weight", "user", *segment_columns(cursor.table("impressions").columns)))
+    found = cursor.sql(f"SELECT id, ts FROM {retries(rows, '_batch, ts', list(same))} WHERE {new}").to_arrow_table()
     if len(found):
         cursor.register("retried", found)
         cursor.execute(f"UPDATE impressions SET _retry = true WHERE {near} AND {new} AND (id, ts) IN (FROM retried)")
 
 
+def _shared_ids(cursor: Connection, where: str) -> str | None:
+    """A condition that holds wherever several of these impressions have one id; `None` if no two have.
+
+    NumPy sorts the ids' hashes in a sixth of the time that DuckDB takes to join the ids, but cannot spill to disk.
+    """
+    query = f"SELECT hash(id) AS hash FROM impressions WHERE {where} LIMIT {_MOST_HASHES}"
+    hashes = cursor.execute(query).fetchnumpy()["hash"]
+    if len(hashes) == _MOST_HASHES:
+        return "true"
+    hashes.sort()
+    if not len(shared := hashes[1:][hashes[1:] == hashes[:-1]]):
+        return None
+    cursor.register("shared_ids", pa.table({"hash": shared}))
+    return "hash(id) IN (FROM shared_ids)"
+
+
 def _add_matches(cursor: Connection, near: str, clicks: str, batch: int, window: float) -> int:
     """Match the clicks that meet `clicks` with the impressions that meet `near`, and count the conflicts."""
-    shown = f"(SELECT model, id, ts FROM impressions WHERE {near} AND _batch <= {batch} AND NOT _retry)"
-    unused = (
-        f"(SELECT id, ts, _batch FROM (FROM clicks WHERE {clicks})"
-        f" ANTI JOIN (SELECT id, _click AS ts FROM matches WHERE {near} AND clicked IS NOT TRUE) USING (id, ts))"
-    )
+    used = f"FROM matches WHERE {near} AND clicked IS NOT TRUE AND _click IN (SELECT ts FROM sent)"
     pairs = cursor.sql(
-        f"SELECT id, ts, _click FROM {match_clicks(shown, unused, window, '_batch, _click')}"
-        f" ANTI JOIN (SELECT id, ts FROM matches WHERE {near}) USING (id, ts)"
+        f"""WITH sent AS (SELECT {_KEY} AS id, id AS _sent, ts, _batch FROM clicks WHERE {clicks}),
+        unused AS MATERIALIZED (FROM sent ANTI JOIN (SELECT {_KEY} AS id, _click AS ts {used}) USING (id, ts)),
+        named AS MATERIALIZED (
+            SELECT model, id, ts FROM impressions WHERE {near} AND _batch <= {batch} AND NOT _retry
+            AND id IN (SELECT unnest({spellings_sql("_sent")}) FROM unused)
+        ),
+        shown AS MATERIALIZED (SELECT model, {_KEY} AS id, id AS _stored, ts FROM named)
+        FROM (
+            SELECT min(_stored) AS id, ts, _click FROM {match_clicks("shown", "unused", window, "_batch, _click")}
+            JOIN shown USING (id, ts) GROUP BY shown.id, ts, _click
+        ) ANTI JOIN (SELECT id, ts FROM matches WHERE {near}) USING (id, ts)"""
     ).to_arrow_table()
     if not len(pairs):
         return 0

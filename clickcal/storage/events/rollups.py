@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from clickcal.storage.aggregates.click_join import join_key_sql, spellings_sql
 from clickcal.storage.events.matches import Joined, join_clicks, timestamp
 from clickcal.storage.events.slot_sums import SUMS, slot_sums
 from clickcal.storage.events.store import EventStore
@@ -158,7 +159,13 @@ def unmatched_clicks(
     with events.read() as cursor:
         cursor.register("outcomes", models)
         matched = "(SELECT id, outcomes.outcome FROM matches JOIN outcomes USING (model))"
-        query = f"SELECT count(*) FROM clicks ANTI JOIN {matched} USING (id, outcome) WHERE {' AND '.join(limits)}"
+        query = f"""WITH unmatched AS MATERIALIZED (
+            SELECT id, outcome FROM clicks ANTI JOIN {matched} USING (id, outcome) WHERE {" AND ".join(limits)}
+        ), respelled AS MATERIALIZED (
+            FROM {matched} WHERE id IN (SELECT unnest({spellings_sql()}) FROM unmatched)
+        )
+        SELECT count(*) FROM (SELECT {join_key_sql()} AS id, outcome FROM unmatched)
+        ANTI JOIN (SELECT {join_key_sql()} AS id, outcome FROM respelled) USING (id, outcome)"""
         return cursor.execute(query).fetchall()[0][0]
 
 
