@@ -6,9 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -77,8 +79,8 @@ def bare_rate(folder: str, tables: list[pa.Table]) -> float:
         return rate(lambda table: database.from_arrow(table).insert_into("log"), tables)
 
 
-def service_rate(api: Api, traffic: Traffic, kind: str, batches: int = TIMED_BATCHES) -> float:
-    """Impressions a second. Their clicks are sent too, in one batch for every ten, and count only in the time."""
+def requests(traffic: Traffic, kind: str, batches: int) -> list[list[tuple[str, str, bytes]]]:
+    """For each batch of impressions, what to `post`. Their clicks are sent too, in one batch for every ten."""
     bodies, clicks = [], []
     for number in range(1, batches + 1):
         shown, clicked = traffic.next()
@@ -87,7 +89,22 @@ def service_rate(api: Api, traffic: Traffic, kind: str, batches: int = TIMED_BAT
         if number % 10 == 0 or number == batches:
             bodies[-1].append(("clicks", "arrow", encode(pa.concat_tables(clicks), "arrow")))
             clicks = []
-    return rate(lambda calls: [post(api, *call) for call in calls], bodies)
+    return bodies
+
+
+class Rates(NamedTuple):
+    """Impressions a second. Their clicks count only in the time."""
+
+    acknowledged: float
+    reported: float
+    """Until a report has answered, for which every row must be in its table, joined to its click and summed."""
+
+
+def service_rates(api: Api, traffic: Traffic, kind: str, batches: int = TIMED_BATCHES) -> Rates:
+    acknowledged = rate(lambda calls: [post(api, *call) for call in calls], requests(traffic, kind, batches))
+    started, rows = time.perf_counter(), BATCH * (batches - 1)
+    api.report(window="1h")
+    return Rates(acknowledged, rows / (rows / acknowledged + time.perf_counter() - started))
 
 
 def beside(ours: float, theirs: float, peer: str) -> str:
@@ -97,24 +114,25 @@ def beside(ours: float, theirs: float, peer: str) -> str:
 def one_sender(folder: str) -> Iterator[Result]:
     traffic = Traffic()
     tables = [traffic.next()[0] for _ in range(TIMED_BATCHES)]
-    rates: dict[str, list[float]] = {"bare": [], "arrow": [], "parquet": []}
+    rates: dict[str, list[float]] = defaultdict(list)
     for _ in range(ROUNDS):
         with tempfile.TemporaryDirectory() as own:
             rates["bare"].append(bare_rate(own, tables))
             for kind in ("arrow", "parquet"):
                 with service_process("--by", BY, data=f"{own}/{kind}") as (_, api):
-                    rates[kind].append(service_rate(api, Traffic(), kind))
+                    for until, found in service_rates(api, Traffic(), kind)._asdict().items():
+                        rates[f"{kind.title()}, until {until}"].append(found)
     bare = statistics.median(rates.pop("bare"))
-    for kind, found in rates.items():
-        ours = statistics.median(found)
-        measured = f"{beside(ours, bare, 'bare DuckDB')}; {min(found) / bare:.2f}x to {max(found) / bare:.2f}x"
-        yield Result(f"Ingest, {kind.title()}, median of {ROUNDS}", measured, "0.8x", ours >= 0.8 * bare)
+    for case, own in rates.items():
+        ours = statistics.median(own)
+        measured = f"{beside(ours, bare, 'bare DuckDB')}; {min(own) / bare:.2f}x to {max(own) / bare:.2f}x"
+        yield Result(f"Ingest, {case}, median of {ROUNDS}", measured, "0.8x", ours >= 0.8 * bare)
     with plain_endpoint(folder) as api:
         traffic = Traffic()
         bodies = [encode(traffic.next()[0], "ndjson") for _ in range(30)]
         plain = rate(lambda body: post(api, "impressions", "ndjson", body), bodies)
     with service_process("--by", BY, data=f"{folder}/ndjson") as (_, api):
-        ours = service_rate(api, Traffic(), "ndjson", 100)
+        ours = service_rates(api, Traffic(), "ndjson", 100).acknowledged
     yield Result("Ingest, NDJSON", beside(ours, plain, "FastAPI with pydantic"), "2x", ours >= 2 * plain)
 
 

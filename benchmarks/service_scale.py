@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.results import Result, show
-from benchmarks.service_ingest import beside, rate, service_rate
+from benchmarks.service_ingest import beside, rate, service_rates
 from benchmarks.service_traffic import BY, Traffic, encode, memory_of, post
 from tests.live_service import service_process
 
@@ -17,10 +17,10 @@ def full_store(folder: str, stored: int) -> Iterator[Result]:
     data, traffic = Path(folder, "full"), Traffic()
     with service_process("--by", BY, data=data) as (process, api):
         started = time.perf_counter()
-        empty = service_rate(api, traffic, "arrow")
+        empty = service_rates(api, traffic, "arrow").reported
         while traffic.rows < stored:
-            service_rate(api, traffic, "arrow", 50)
-        full = service_rate(api, traffic, "arrow")
+            service_rates(api, traffic, "arrow")
+        full = service_rates(api, traffic, "arrow").reported
         yield Result(
             f"Ingest with {stored / 1e6:g}M rows stored", beside(full, empty, "when empty"), "0.7x", full >= 0.7 * empty
         )
