@@ -15,7 +15,7 @@ from clickcal.auction.cold_start import run_cold_start
 from clickcal.auction.logged_market import replay_market
 from clickcal.auction.options import ColdStartOptions, LogOptions, MarketOptions, PacingOptions, SkewOptions
 from clickcal.auction.pacing import run_pacing
-from clickcal.auction.results import Comparison
+from clickcal.auction.results import AuctionComparison
 from clickcal.auction.runs import AuctionRun, as_run
 from clickcal.auction.skewed import run_skewed
 from clickcal.calibration.maps import Calibrator
@@ -94,7 +94,7 @@ def _run_log(
     clicks: Any,
     model: str | None,
     seed: int,
-) -> tuple[Comparison, list[Floats]]:
+) -> tuple[AuctionComparison, list[Floats]]:
     rules = options.rules()
     shown = parse_dimensions(settings.by) or calibrator.columns
     dimensions = (*shown, *calibrator.columns)
@@ -121,7 +121,7 @@ def _run_log(
     if request is not None and request.max(initial=-1) + 1 == len(rows):
         request = None  # one row a request: only the winners were logged, so they have no rivals of their own
     calibrated, segments = calibrator.apply(rows.score, rows.segments), _shown_segments(log, shown)
-    result: Comparison
+    result: AuctionComparison
     if log.market_price is not None and bid is not None:
         result = replay_market(
             rows, calibrated, bid, log.market_price, segments, request=request, user=log.user, rules=rules

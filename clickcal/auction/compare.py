@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from clickcal.auction.engine import AdRequests, AuctionRules, run_auctions
 from clickcal.auction.groupings import DrawnGroups, LoggedRequests
-from clickcal.auction.results import Comparison
+from clickcal.auction.results import AuctionComparison
 from clickcal.auction.tables import Folds, RequestTotals, spend_curve
 from clickcal.calibration.ratios import sums_by
 from clickcal.calibration.sample import Coded
@@ -38,7 +38,7 @@ def compare_scores(
     user: Ints | None = None,
     candidates: int = 10,
     rules: AuctionRules = AuctionRules(),  # noqa: B008 - frozen
-) -> Comparison:
+) -> AuctionComparison:
     """Compare each set of scores with the first, on the same requests, bids and potential clicks.
 
     A click is worth its bid. Where `truth` gives the true click probabilities they join as the scores "true", and
@@ -84,7 +84,7 @@ def compare_scores(
 
     totals = {name: RequestTotals(*map(np.concatenate, zip(*parts, strict=True))) for name, parts in drawn.items()}
     folds = Folds(source.units if user is None else user, weight)
-    return Comparison(
+    return AuctionComparison(
         simulated=True,
         rows=len(clicks),
         requests=round(requests),

@@ -60,7 +60,7 @@ class SegmentWinnings(Result):
     scores: dict[str, Winnings]
 
 
-class Comparison(Result):
+class AuctionComparison(Result):
     """The same auctions under several sets of scores."""
 
     simulated: bool
@@ -97,7 +97,7 @@ class WonRows(Result):
     spend: float
 
 
-class Replay(Comparison):
+class Replay(AuctionComparison):
     """Raw and calibrated bids against a log's market prices. `scores` has a budget only if one was given."""
 
     scores: Mapping[str, ReplayedWinnings]

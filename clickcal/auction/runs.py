@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from clickcal.auction import report
 from clickcal.auction.labels import compared, label
-from clickcal.auction.results import ColdStart, Comparison, Pacing, Replay
+from clickcal.auction.results import AuctionComparison, ColdStart, Pacing, Replay
 from clickcal.charts import Chart, fragment
 from clickcal.results import Result
 
@@ -37,7 +37,7 @@ class AuctionRun(Result):
         return fragment(report.title(self), [*report.sections(self), {"charts": self.charts}])
 
 
-class ComparisonRun(AuctionRun, Comparison):
+class ComparisonRun(AuctionRun, AuctionComparison):
     """The skewed market, or a log whose rows compete with each other."""
 
 
@@ -54,7 +54,7 @@ class ColdStartRun(AuctionRun, ColdStart):
 
 
 _RUNS: dict[type[Result], type[AuctionRun]] = {
-    Comparison: ComparisonRun,
+    AuctionComparison: ComparisonRun,
     Replay: ReplayRun,
     Pacing: PacingRun,
     ColdStart: ColdStartRun,

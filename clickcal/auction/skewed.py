@@ -4,7 +4,7 @@ import numpy as np
 
 from clickcal.auction.compare import compare_scores
 from clickcal.auction.options import SkewOptions
-from clickcal.auction.results import Comparison
+from clickcal.auction.results import AuctionComparison
 from clickcal.calibration.fitting import fit_map
 from clickcal.calibration.sample import Coded, Sample
 from clickcal.calibration.segments import Floats
@@ -18,7 +18,7 @@ _IMAGE_OFFSET = 0.625
 """How far the image ratio falls as the video ratio rises: 1.24 goes with 0.85, and the overall ratio stays near 1."""
 
 
-def run_skewed(options: SkewOptions, seed: int) -> tuple[Comparison, list[Floats]]:
+def run_skewed(options: SkewOptions, seed: int) -> tuple[AuctionComparison, list[Floats]]:
     """Fit a map on earlier impressions, then auction new requests. Also returns the market's data."""
     history_rng, rng = np.random.default_rng(seed).spawn(2)
     history, _ = _impressions(history_rng, _HISTORY_REQUESTS, options.skew)

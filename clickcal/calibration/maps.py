@@ -241,6 +241,10 @@ class Calibrator:
         return f"Calibrator(version={self._version}, columns={self.columns}, identity={self.is_identity})"
 
 
+NO_MAP = Calibrator(version=0)
+"""What a model is served with until its first map."""
+
+
 def _checked_scores(scores: ArrayLike) -> Floats:
     """The scores as a flat array, held just inside 0 and 1."""
     try:

@@ -164,4 +164,4 @@ def _distinct(numbers: ArrayLike, weights: ArrayLike | None) -> tuple[NDArray[np
     weight = np.ones(len(array)) if weights is None else np.asarray(weights, float)
     known = np.isfinite(array) & (weight > 0)
     distinct, codes = np.unique(array[known], return_inverse=True)
-    return distinct, np.bincount(codes, weight[known], len(distinct)).astype(float)
+    return distinct, np.asarray(np.bincount(codes, weight[known]), float)

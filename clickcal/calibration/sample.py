@@ -41,6 +41,14 @@ class Coded(NamedTuple):
         return Coded(ranges.index(self.distinct_numbers())[self.codes], ranges.names) if ranges else self
 
 
+def coded(column: Any) -> Coded:
+    """An Arrow column, with its values numbered in order of first appearance."""
+    whole = column.combine_chunks() if hasattr(column, "chunks") else column
+    encoded = whole if hasattr(whole, "indices") else whole.dictionary_encode(null_encoding="encode")
+    # Arrow's own `to_numpy` imports pandas, which takes longer than a small log does.
+    return Coded(np.from_dlpack(encoded.indices).astype(np.intp), Values(encoded.dictionary.to_pylist()))
+
+
 def crossed(columns: Sequence[Coded]) -> Coded:
     """The combinations of values that occur in these columns. One column is its own cross."""
     if len(columns) == 1:

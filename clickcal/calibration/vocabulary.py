@@ -81,6 +81,9 @@ class Vocabulary:
         plain = _plain(column)
         if isinstance(plain, Coded):
             last, distinct = self._last
+            if plain.values is not last and len(plain.codes) < len(plain.values) / 4:  # a few rows of a large log
+                occurring, places = np.unique(plain.codes, return_inverse=True)
+                return np.asarray(self.encode([plain.values[code] for code in occurring.tolist()]))[places]
             if plain.values is not last:
                 distinct = np.asarray(self.encode(list(plain.values)), np.intp)
                 if plain is column:  # The slices of one log share their values.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from clickcal.calibration.maps import Calibrator
+from clickcal.calibration.maps import NO_MAP, Calibrator
 from clickcal.client.processes import ProcessLocal, exit_hooks, logger, repeat_in_background
 from clickcal.client.transport import Transport, model_route
 from clickcal.errors import ClickcalError, NotFoundError, UnavailableError
@@ -24,7 +24,7 @@ class CachedMap(NamedTuple):
     """The model whose map it is, also behind the name `live`. `None` if the service has never known the name."""
 
 
-_NO_MAP = CachedMap(Calibrator.identity().replace(version=0))
+_NOT_FETCHED = CachedMap(NO_MAP)
 
 
 class MapCache(ProcessLocal):
@@ -67,7 +67,7 @@ class MapCache(ProcessLocal):
 
     def refresh(self, model: str) -> CachedMap:
         with self._fetching.setdefault(model, threading.RLock()):
-            known = self._maps.get(model, _NO_MAP)
+            known = self._maps.get(model, _NOT_FETCHED)
             headers = {"If-None-Match": known.etag} if known.etag else {}
             try:
                 route = model_route(model, "map")
@@ -111,7 +111,7 @@ class MapCache(ProcessLocal):
                 logger.warning("%s Until a map of %s is fetched, its scores are not calibrated.", error, model)
             else:
                 raise
-            self._follow(model, self._maps.get(model, _NO_MAP))
+            self._follow(model, self._maps.get(model, _NOT_FETCHED))
 
     def _follow(self, model: str, cached: CachedMap) -> CachedMap:
         with self._lock:

@@ -13,7 +13,7 @@ from clickcal.diagnosis.cells import edges_of
 from clickcal.diagnosis.conditions import Between, Condition, Missing, OneOf, rows_meeting
 from clickcal.diagnosis.evidence import Evidence, Totals
 from clickcal.diagnosis.results import Breakdown, Slice
-from clickcal.diagnosis.rows import Impressions, Numbers
+from clickcal.diagnosis.rows import Numbers, SearchedRows
 from clickcal.diagnosis.search import Cause
 from clickcal.diagnosis.wording import edge_text, value_text
 
@@ -26,7 +26,7 @@ def ratio_interval(totals: Totals, level: float = 0.95) -> tuple[float, float]:
     return float(low[0]), float(high[0])
 
 
-def breakdowns(cause: Cause, rows: Impressions, corrected: Evidence) -> list[Breakdown]:
+def breakdowns(cause: Cause, rows: SearchedRows, corrected: Evidence) -> list[Breakdown]:
     """The ratios are of the scores as they are. `corrected` gives their dispersions."""
     found, expected = [], rows.weight * rows.chance
     for place, condition in enumerate(cause.conditions):

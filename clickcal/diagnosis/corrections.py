@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from clickcal.calibration.segments import Floats
-from clickcal.diagnosis.rows import Impressions, Mask
+from clickcal.diagnosis.rows import Mask, SearchedRows
 
 MIN_CHANCE = 1e-9
 _BINS_PER_LOGIT = 4
@@ -23,7 +23,7 @@ class Corrections:
     cause of its own. The fit runs on sums by set of causes and bin of p.
     """
 
-    def __init__(self, rows: Impressions, masks: Sequence[Mask]) -> None:
+    def __init__(self, rows: SearchedRows, masks: Sequence[Mask]) -> None:
         self._chance, self._logits = rows.chance, logit(rows.chance)
         self._pattern = np.zeros(len(rows), np.intp)
         for place, mask in enumerate(masks):

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from clickcal.calibration.segments import Floats, Ints
 from clickcal.diagnosis.policy import POLICY
-from clickcal.diagnosis.rows import Impressions, Mask
+from clickcal.diagnosis.rows import Mask, SearchedRows
 
 TINY = 1e-12
 
@@ -58,7 +58,7 @@ class Evidence:
       one heavy user from making a finding.
     """
 
-    def __init__(self, rows: Impressions, chance: Floats) -> None:
+    def __init__(self, rows: SearchedRows, chance: Floats) -> None:
         self.rows, self.chance = rows, chance
         self.expected, self.clicks = rows.weight * chance, rows.weight * rows.clicked
         self._independent = rows.user is None and bool((rows.unit == rows.unit[0]).all())
@@ -114,7 +114,7 @@ def _pair_sums(user: Ints, terms: Floats) -> Floats:
     return np.subtract(np.bincount(user, terms) ** 2, np.bincount(user, terms * terms), dtype=float)
 
 
-def _mean_unit(rows: Impressions, chance: Floats) -> Floats:
+def _mean_unit(rows: SearchedRows, chance: Floats) -> Floats:
     """(1 − p) × the row's unit weight as a click + p × that as a non-click, taking the two to be in a fixed ratio.
 
     The ratio is of geometric means. Plain means would make heavy-tailed weights look like sampled non-clicks, since

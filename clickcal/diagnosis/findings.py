@@ -17,7 +17,7 @@ from clickcal.diagnosis.conditions import Conjunction, cost_of
 from clickcal.diagnosis.evidence import Evidence, Totals
 from clickcal.diagnosis.policy import POLICY
 from clickcal.diagnosis.results import Diagnosis, Finding, SkippedColumn
-from clickcal.diagnosis.rows import Column, Impressions, Mask, Numbers
+from clickcal.diagnosis.rows import Column, Mask, Numbers, SearchedRows
 from clickcal.diagnosis.search import THRESHOLD, Cause, find_causes
 
 _TAIL = 0.025
@@ -35,7 +35,7 @@ class Sums(NamedTuple):
 class SearchableLog(Protocol):
     """A log's rows, or a weighted sample of them, as the search needs them."""
 
-    rows: Impressions
+    rows: SearchedRows
     columns: list[Column]
     skipped: dict[str, str]
     """The columns that cannot be searched, each with its key in `SKIP_REASONS`."""
@@ -201,7 +201,7 @@ def _headline(findings: int, columns: int, whole: Sums, context: Context) -> str
     )
 
 
-def _blind_spot(rows: Impressions, whole: Sums, context: Context) -> list[str]:
+def _blind_spot(rows: SearchedRows, whole: Sums, context: Context) -> list[str]:
     """No finding is no proof, so say how large an error could have been missed: z = 6 in a tenth of the rows."""
     if not whole.impressions:
         return []

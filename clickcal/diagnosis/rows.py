@@ -36,7 +36,7 @@ Column: TypeAlias = Categories | Numbers
 
 
 @dataclass(frozen=True)
-class Impressions:
+class SearchedRows:
     """Weighted rows. `weight` makes up for any sampling."""
 
     chance: Floats
@@ -52,11 +52,11 @@ class Impressions:
     def __len__(self) -> int:
         return len(self.chance)
 
-    def take(self, rows: Ints) -> "Impressions":
+    def take(self, rows: Ints) -> "SearchedRows":
         arrays = (getattr(self, field.name) for field in fields(self))
-        return Impressions(*(None if array is None else array[rows] for array in arrays))  # type: ignore[arg-type]
+        return SearchedRows(*(None if array is None else array[rows] for array in arrays))  # type: ignore[arg-type]
 
-    def thinned(self, clicks: int, misses: int) -> tuple[Ints, "Impressions"]:
+    def thinned(self, clicks: int, misses: int) -> tuple[Ints, "SearchedRows"]:
         """At most about so many clicked and other rows, weighted up; and their positions. Always the same ones.
 
         A row is kept in proportion to its count of impressions, so that a table's large counts all stay.

@@ -9,7 +9,7 @@ from clickcal.calibration.segments import Floats, Ints
 from clickcal.diagnosis.cells import Histograms
 from clickcal.diagnosis.evidence import TINY, log_likelihood_ratio
 from clickcal.diagnosis.policy import POLICY
-from clickcal.diagnosis.rows import Impressions
+from clickcal.diagnosis.rows import SearchedRows
 
 _ID_NAME = re.compile(r"(?:^|[\W_])(?i:u?u?id|guid|key|hash)$|[a-z]I[dD]$")
 _NO_USER = re.compile(r"-1|[0-]+|\(?(?:unknown|anon(?:ymous)?|guest|none|null|n/?a)\)?", re.IGNORECASE)
@@ -46,7 +46,7 @@ def are_codes(distinct: Floats) -> bool:
     return bool(scattered and (ordered % 100 != 0).mean() > 0.5)
 
 
-def leaking_columns(histograms: Histograms, rows: Impressions, exempt: str | None) -> list[str]:
+def leaking_columns(histograms: Histograms, rows: SearchedRows, exempt: str | None) -> list[str]:
     """The columns that seem to have been written after the click, such as a dwell time or a cost per click."""
     clicks = rows.weight * rows.clicked
     terms = np.column_stack([rows.weight, rows.weight * rows.chance, clicks, clicks / rows.unit])

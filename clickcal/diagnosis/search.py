@@ -19,7 +19,7 @@ from clickcal.diagnosis.corrections import MIN_CHANCE, Corrections
 from clickcal.diagnosis.evidence import Evidence, Totals
 from clickcal.diagnosis.policy import POLICY
 from clickcal.diagnosis.refining import EdgeGrid, refine_range, refine_values
-from clickcal.diagnosis.rows import Column, Impressions, Mask, Numbers
+from clickcal.diagnosis.rows import Column, Mask, Numbers, SearchedRows
 from clickcal.diagnosis.screening import leaking_columns
 
 THRESHOLD = -math.log(POLICY.false_finding_rate)
@@ -62,7 +62,7 @@ class Candidate(NamedTuple):
         return gain > cost_of(self.conditions) - cost_of(other.conditions) + 1e-6 and self.can_replace(other)
 
 
-def find_causes(rows: Impressions, columns: Sequence[Column], *, most: int = POLICY.max_causes) -> Search:
+def find_causes(rows: SearchedRows, columns: Sequence[Column], *, most: int = POLICY.max_causes) -> Search:
     """Find the strongest cause, correct it, and search again; then settle each cause with the others corrected."""
     rows = replace(rows, chance=np.clip(rows.chance, MIN_CHANCE, 1 - MIN_CHANCE))
     searcher = _Searcher(rows, columns)
@@ -96,14 +96,14 @@ def find_causes(rows: Impressions, columns: Sequence[Column], *, most: int = POL
     return Search(causes, searcher.leaking, corrected)
 
 
-def _shows_overall(rows: Impressions, part: Totals) -> bool:
+def _shows_overall(rows: SearchedRows, part: Totals) -> bool:
     """Whether the whole log has at least half of this error. Errors that cancel must each be named."""
     expected, clicks = (float(rows.weight @ terms) for terms in (rows.chance, rows.clicked))
     whole, own = (expected - clicks) * part.clicks, (part.expected - part.clicks) * clicks
     return whole * own > 0 and 2 * abs(whole) >= abs(own)
 
 
-def _fit(rows: Impressions, found: Sequence[Conjunction]) -> Corrections:
+def _fit(rows: SearchedRows, found: Sequence[Conjunction]) -> Corrections:
     return Corrections(rows, [rows_meeting(conditions, len(rows)) for conditions in found])
 
 
@@ -126,7 +126,7 @@ def _settle(searcher: "_Searcher", found: list[Conjunction]) -> list[Conjunction
     return _as_errors(rows, found)
 
 
-def _as_errors(rows: Impressions, found: list[Conjunction]) -> list[Conjunction]:
+def _as_errors(rows: SearchedRows, found: list[Conjunction]) -> list[Conjunction]:
     """Beside an overall error, a condition and its opposite fit alike. Name the side whose scores are further off."""
     if () not in found:
         return found
@@ -142,7 +142,7 @@ def _as_errors(rows: Impressions, found: list[Conjunction]) -> list[Conjunction]
 class _Searcher:
     """Explores on a sample, and decides on all rows."""
 
-    def __init__(self, rows: Impressions, columns: Sequence[Column]) -> None:
+    def __init__(self, rows: SearchedRows, columns: Sequence[Column]) -> None:
         self.rows = rows
         self._explored, self._thinned = rows.thinned(POLICY.explored_clicks, POLICY.explored_misses)
         self._histograms = Histograms(columns, self._explored, self._thinned.weight / self._thinned.unit)

@@ -71,7 +71,7 @@ def conjunction_text(conjunction: Conjunction) -> str:
 def error_text(ratio: float | None) -> str:
     """Completes "Scores are …"."""
     if ratio is None:
-        return "too high"
+        return "far too high"
     if ratio >= 2:
         return f"{ratio:,.1f} times too high"
     return f"{ratio - 1:.0%} too high" if ratio > 1 else f"{1 - ratio:.0%} too low"

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from clickcal.diagnosis.wording import error_text
 from clickcal.gate.wording import counted
 from clickcal.live.incident_text import (
     Incident,
     IncidentFacts,
-    error_text,
     errors,
     listed,
     period,

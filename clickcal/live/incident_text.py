@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from clickcal.calibration.segments import OVERALL, Segment
+from clickcal.diagnosis.wording import error_text
 from clickcal.gate.wording import counted
 from clickcal.live.incidents import DRIFT, NAMED, SHIFT, AlertGroup, Drift, Kind, Repair, Size, segment_of
 from clickcal.live.results import AlertStatus
@@ -92,14 +93,6 @@ class IncidentFacts:
         """Where calibrated scores are off and raw ones raised no alert, so that `corrected` says nothing of them."""
         checked = {drift.segment for drift in self.drifts}
         return [segment for segment, _ in self.calibrated if segment not in checked]
-
-
-def error_text(ratio: float | None) -> str:
-    if ratio is None:
-        return "far too high"
-    if ratio >= 2:
-        return f"{ratio:.1f} times too high"
-    return f"{abs(ratio - 1):.0%} too {'high' if ratio > 1 else 'low'}"
 
 
 def place(segment: Segment) -> str:

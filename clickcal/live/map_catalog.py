@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from clickcal.calibration.maps import NO_MAP as NO_MAP
 from clickcal.calibration.maps import Calibrator
 from clickcal.storage.events.catalog import by_model
 from clickcal.storage.registry.maps import MapChange, MapKind
 from clickcal.storage.registry.registry import Registry
-
-NO_MAP = Calibrator.identity().replace(version=0)
-"""What a model is served with until its first map."""
 
 
 class MapCatalog:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from clickcal.results import Result
-from clickcal.storage.registry.alerts import Moved
+from clickcal.storage.registry.alerts import AlertFields
 
 Scores = Literal["raw", "calibrated"]
 Severity = Literal["critical", "warning"]
@@ -14,7 +14,7 @@ class TimeRange(Result):
     end: str | None
 
 
-class Hold(Result):
+class HoldStatus(Result):
     """A segment whose clicks the map does not follow for now."""
 
     dimension: str
@@ -52,7 +52,7 @@ class ModelStatus(Result):
     columns: list[str]
     """The stored columns that `by` accepts."""
     exclusions: list[TimeRange]
-    holds: list[Hold]
+    holds: list[HoldStatus]
     jobs_done_through: str | None
     clicks_through: str | None
     judged_through: str | None
@@ -79,29 +79,15 @@ class ServiceStatus(Result):
     job_errors: dict[str, str]
 
 
-class AlertStatus(Result):
+class AlertStatus(AlertFields):
     """An alert. While it fires, its summary and figures are kept current."""
 
-    id: int
-    model: str | None
-    name: str
-    scores: str | None
-    dimension: str | None
-    value: str | None
     started: str
     ended: str | None
-    summary: str
-    ratio: float | None
-    """The size now: predicted / realised clicks, from `period_start` to `period_end`."""
     onset: str | None
     """When the fault is estimated to have begun."""
     period_start: str | None
     period_end: str | None
-    moved: Moved | None
-    cause: str | None
-    cause_where: str | None
-    misplaced_clicks: float | None
-    misplaced_value: float | None
     updated: str | None
     firing: bool
     severity: Severity

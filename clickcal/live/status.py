@@ -3,7 +3,7 @@
 from clickcal.calibration.segments import dimension_name
 from clickcal.errors import NotFoundError
 from clickcal.live.progress import ClickRecord
-from clickcal.live.results import AlertStatus, Hold, ModelStatus, ServiceStatus, Severity, TimeRange
+from clickcal.live.results import AlertStatus, HoldStatus, ModelStatus, ServiceStatus, Severity, TimeRange
 from clickcal.live.runtime import Runtime
 from clickcal.storage.registry.alerts import Alert
 from clickcal.storage.registry.models import LIVE
@@ -82,9 +82,9 @@ def model_status(runtime: Runtime, model: str) -> ModelStatus:
     )
 
 
-def _holds(runtime: Runtime, model: str) -> list[Hold]:
+def _holds(runtime: Runtime, model: str) -> list[HoldStatus]:
     return [
-        Hold(
+        HoldStatus(
             **segment._asdict(),
             kind=kind,
             start=iso(start),
@@ -97,7 +97,7 @@ def _holds(runtime: Runtime, model: str) -> list[Hold]:
 
 def describe_alert(runtime: Runtime, alert: Alert) -> AlertStatus:
     return AlertStatus(
-        **alert.to_dict(),
+        **alert.with_iso_times(),
         firing=alert.ended is None,
         severity=_severity(runtime, alert),
         runbook=f"/runbooks/{alert.name}",

@@ -15,7 +15,7 @@ from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from clickcal.calibration.maps import Calibrator
+from clickcal.calibration.maps import NO_MAP, Calibrator
 from clickcal.client.map_cache import CachedMap, MapCache
 from clickcal.client.processes import repeat_in_background
 from clickcal.client.transport import DeniedError, Transport
@@ -30,7 +30,6 @@ from clickcal.settings import Settings
 
 logger = logging.getLogger("clickcal")
 
-_NO_MAP = Calibrator.identity().replace(version=0)
 _TIMEOUT = 5
 
 
@@ -117,7 +116,7 @@ class RelayMaps:
     def current(self, name: str) -> ServedMap:
         cached = self._maps.get(name)
         if cached is None or cached.model is None:
-            return ServedMap(name, _NO_MAP, unknown_model(name) if self.is_ready else self._not_reached)
+            return ServedMap(name, NO_MAP, unknown_model(name) if self.is_ready else self._not_reached)
         return ServedMap(cached.model, cached.calibrator)
 
     def find(self, name: str, version: int | None) -> ServedMap:

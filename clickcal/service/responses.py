@@ -29,14 +29,14 @@ class Json(JSONResponse):
         return orjson.dumps(content, default=dict, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
-class Refusal(Result):
+class ErrorResponse(Result):
     """Why the request was refused, in one line."""
 
     detail: str
 
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Refusal, "description": "Refused"} for status in ("4XX", 503)
+    status: {"model": ErrorResponse, "description": "Refused"} for status in ("4XX", 503)
 }
 
 
@@ -48,7 +48,7 @@ def download(*media_types: str) -> dict[int | str, dict[str, Any]]:
 def refusal(scope: Scope, status: int, message: str) -> Json:
     scope["app"].state.refused[status] += 1
     printable = message[:2000].encode(errors="backslashreplace").decode()
-    return Json(Refusal(detail=printable), status, _HEADERS.get(status))
+    return Json(ErrorResponse(detail=printable), status, _HEADERS.get(status))
 
 
 async def _handle_error(request: Request, error: Exception) -> Json:

@@ -6,7 +6,7 @@ from scipy import stats
 
 from clickcal.diagnosis.corrections import Corrections
 from clickcal.diagnosis.evidence import Evidence, log_likelihood_ratio
-from clickcal.diagnosis.rows import Categories, Impressions, Numbers
+from clickcal.diagnosis.rows import Categories, Numbers, SearchedRows
 from clickcal.diagnosis.search import find_causes
 from clickcal.diagnosis.wording import conjunction_text
 
@@ -31,7 +31,7 @@ class World:
 
     def rows(self, factor=1.0, weight=None, user=None):
         weight = np.ones(len(self.truth)) if weight is None else weight
-        return Impressions(np.minimum(self.truth * factor, 0.99), self.clicked, weight, weight, user)
+        return SearchedRows(np.minimum(self.truth * factor, 0.99), self.clicked, weight, weight, user)
 
     def causes(self, factor=1.0, **extra):
         search = find_causes(self.rows(factor, **extra), self.columns)
@@ -114,7 +114,7 @@ def test_the_dispersion_is_the_variance_of_sampled_and_clustered_clicks():
         clicked = rng.random(6000) < chance * rng.gamma(4, 1 / 4, 300)[user]
         kept = clicked | (rng.random(6000) < 0.25)
         weight = np.where(clicked, 1.0, 4.0)[kept]
-        rows = Impressions(chance[kept], clicked[kept], weight, weight, user[kept])
+        rows = SearchedRows(chance[kept], clicked[kept], weight, weight, user[kept])
         totals = Evidence(rows, rows.chance).totals(np.ones(len(rows), bool))
         errors.append(totals.clicks - totals.expected)
         variances.append(totals.dispersion * (chance * (1 - chance)).sum())

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from clickcal.errors import ClickcalError, LimitError
 from clickcal.storage.logs.batches.binary import read_arrow, read_parquet
-from clickcal.storage.logs.csv_repair import Layout, repaired_rows
+from clickcal.storage.logs.csv_repair import CsvLayout, repaired_rows
 
 SEPARATORS = st.sampled_from(",\t;")
 TITLES = st.lists(st.text('a"\\,\t; \n', max_size=5), min_size=1, max_size=6)
 
 
 def repaired(text, separator):
-    return list(repaired_rows(io.StringIO(text, newline=""), Layout(separator, 3, frozenset({0, 2})), "log"))
+    return list(repaired_rows(io.StringIO(text, newline=""), CsvLayout(separator, 3, frozenset({0, 2})), "log"))
 
 
 @pytest.mark.parametrize("separator", ",\t")

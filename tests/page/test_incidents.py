@@ -17,8 +17,9 @@ _ids = count(1)
 
 def alert(value, began, ended=None, *, name="CalibrationDrift", scores="raw", dimension="format", **facts):
     """Times are in hours."""
-    times = (began + 0.25) * HOUR, ended and ended * HOUR
-    return Alert(next(_ids), "m", name, scores, dimension, value, *times, "", 1.24, onset=began * HOUR, **facts)
+    known = {"id": next(_ids), "model": "m", "name": name, "scores": scores, "dimension": dimension, "value": value}
+    known |= {"started": (began + 0.25) * HOUR, "ended": ended and ended * HOUR, "onset": began * HOUR}
+    return Alert(**dict.fromkeys(Alert._names) | known | {"summary": "", "ratio": 1.24} | facts)
 
 
 def version(number, hour, **factors):
@@ -40,7 +41,8 @@ def test_one_release_is_one_incident_and_other_events_are_others():
 
     groups = group_alerts([*release, *earlier, *elsewhere, *bot])
 
-    assert [set(group.alerts) for group in groups] == list(map(set, (elsewhere, bot, release, earlier)))
+    found = [{each.id for each in group.alerts} for group in groups]
+    assert found == [{each.id for each in alerts} for alerts in (elsewhere, bot, release, earlier)]
     assert [(group.kind, group.ongoing) for group in groups[1:]] == [("hold", False), ("drift", True), ("drift", False)]
 
 
@@ -52,7 +54,7 @@ def test_every_alert_is_in_one_incident_whatever_their_order(seed):
 
     groups, reversed_groups = group_alerts(alerts), group_alerts(alerts[::-1])
 
-    assert sorted(each for group in groups for each in group.alerts) == sorted(alerts)
+    assert sorted(each.id for group in groups for each in group.alerts) == [each.id for each in alerts]
     assert groups == reversed_groups
 
 

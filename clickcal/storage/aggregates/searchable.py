@@ -9,7 +9,7 @@ import numpy as np
 from clickcal.calibration.segments import Floats, Ints
 from clickcal.diagnosis.conditions import Conjunction, rows_meeting
 from clickcal.diagnosis.findings import Sums
-from clickcal.diagnosis.rows import Column, Impressions, Mask, Numbers
+from clickcal.diagnosis.rows import Column, Mask, Numbers, SearchedRows
 from clickcal.diagnosis.screening import is_placeholder
 from clickcal.storage.aggregates.searchable_columns import (
     ConditionWriter,
@@ -199,7 +199,7 @@ def _time_columns(name: str, seconds: Floats) -> list[Column]:
     return columns
 
 
-def _impressions(table: "pa.Table") -> Impressions:
+def _impressions(table: "pa.Table") -> SearchedRows:
     def floats(name: str) -> Floats:
         return np.asarray(table[name].to_numpy(), float)
 
@@ -208,7 +208,7 @@ def _impressions(table: "pa.Table") -> Impressions:
 
     user = _user_codes(table["user"].combine_chunks()) if filled("user") else None
     bid = np.nan_to_num(floats("bid")) if filled("bid") else None
-    return Impressions(floats("chance"), table["clicked"].to_numpy(), floats("weight"), floats("unit"), user, bid)
+    return SearchedRows(floats("chance"), table["clicked"].to_numpy(), floats("weight"), floats("unit"), user, bid)
 
 
 def _user_codes(users: "pa.Array") -> Ints:
@@ -222,7 +222,7 @@ def _user_codes(users: "pa.Array") -> Ints:
     return codes
 
 
-def _sums(rows: Impressions, mask: Mask) -> Sums:
+def _sums(rows: SearchedRows, mask: Mask) -> Sums:
     at = np.flatnonzero(mask)
     weight, bid = rows.weight[at], 0 if rows.bid is None else rows.bid[at]
     expected, clicks = weight * rows.chance[at], weight * rows.clicked[at]

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from clickcal.calibration.impressions import ClickArrivals, Impressions, sampling_rates
+from clickcal.calibration.sample import coded
 from clickcal.calibration.segments import Floats, Segment, columns_of
 from clickcal.storage.events.matches import timestamp
-from clickcal.storage.events.slot_sums import coded, slot_sql
+from clickcal.storage.events.slot_sums import slot_sql
 from clickcal.storage.events.traffic import StoredTraffic
 from clickcal.storage.sql import literal, segment_sql
 from clickcal.times import HOUR, SLOT

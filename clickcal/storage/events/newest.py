@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clickcal.calibration.sample import Sample
-from clickcal.storage.events.slot_sums import coded
+from clickcal.calibration.sample import Sample, coded
 from clickcal.storage.events.traffic import StoredTraffic
 from clickcal.storage.sql import literal, segment_sql
 

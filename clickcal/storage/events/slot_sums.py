@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from clickcal.calibration.sample import Coded
+from clickcal.calibration.sample import Coded, coded
 from clickcal.calibration.segments import BAND, BAND_NAMES, OVERALL, Dimension, Floats, Ints
 from clickcal.calibration.summary import band_of_bin
 from clickcal.storage.sql import CLICK_SUMS, IMPRESSION_SUMS, Connection, bin_sql, segment_sql
@@ -30,12 +30,6 @@ _CHUNK = 500_000
 
 def slot_sql(time: str = "ts") -> str:
     return f"(epoch_us({time}) // {SLOT * 10**6})"
-
-
-def coded(column: pa.Array | pa.ChunkedArray) -> Coded:
-    encoded = pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]).combine_chunks()
-    encoded = encoded.dictionary_encode()
-    return Coded(encoded.indices.to_numpy().astype(np.intp), tuple(encoded.dictionary.to_pylist()))
 
 
 def slot_sums(cursor: Connection, dimensions: Sequence[str], where: str, unlabelled: str) -> pa.Table:

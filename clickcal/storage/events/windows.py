@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from clickcal.calibration.maps import Calibrator
-from clickcal.calibration.sample import Coded
+from clickcal.calibration.sample import Coded, coded
 from clickcal.calibration.segments import BAND, OVERALL, Floats, Ints, Segment, dimension_name
 from clickcal.calibration.summary import Summary
 from clickcal.storage.aggregates.design_effects import design_effects
@@ -16,7 +16,7 @@ from clickcal.storage.aggregates.fingerprints import holds_seen_rows
 from clickcal.storage.aggregates.relations import RelationSource
 from clickcal.storage.aggregates.summaries import summarise
 from clickcal.storage.events.matches import timestamp
-from clickcal.storage.events.slot_sums import BINS, SUMS, coded, slot_sql
+from clickcal.storage.events.slot_sums import BINS, SUMS, slot_sql
 from clickcal.storage.events.traffic import SCORE_COLUMNS, StoredTraffic
 from clickcal.storage.sql import (
     CLICK_SUMS,

@@ -14,7 +14,7 @@ import pyarrow as pa
 from clickcal.calibration.spelling import MISSING, segment_text
 from clickcal.errors import ClickcalError
 from clickcal.storage.logs.parsers import EXACT_BITS
-from clickcal.storage.logs.parts import Headings, Part, check_names, describe, reading, with_all_columns
+from clickcal.storage.logs.parts import Headings, SourcePart, check_names, describe, reading, with_all_columns
 from clickcal.storage.sql import Connection
 
 BATCH_ROWS = 250_000
@@ -77,10 +77,10 @@ def used_columns(table: pa.Table, headings: Headings) -> pa.Table:
     return pa.table(used or {NO_COLUMNS: pa.nulls(len(table))})
 
 
-def part_of(connection: Connection, name: str, sql: str, names: Sequence[str], kind: str) -> Part:
+def part_of(connection: Connection, name: str, sql: str, names: Sequence[str], kind: str) -> SourcePart:
     """The part for a relation of the used columns, out of those in `names`."""
     types = describe(connection, name, sql)
-    return Part(name, sql, {own: types.get(own, "VARCHAR") for own in names if own}, kind)
+    return SourcePart(name, sql, {own: types.get(own, "VARCHAR") for own in names if own}, kind)
 
 
 @contextmanager
@@ -110,7 +110,7 @@ def load_parts(
     headings: Headings,
     kind: str,
     names: Sequence[str] = (),
-) -> list[Part]:
+) -> list[SourcePart]:
     """Copy the used columns into DuckDB, which can spill them. `names` are all columns, if `tables` have only some."""
     parts, rows = [], 0
     for schema, run in groupby(tables, key=lambda table: table.schema):

@@ -116,6 +116,9 @@ EXTRA_RULES = {"arrived": _TIME, "bid": _MONEY, "market_price": _MONEY}
 """Columns that are checked where a command asks for them, and can also be dimensions. A log may have a column of its
 own under such a name: one in which no value is of the rule's kind is `TEXT`. `version` and `outcome` always are."""
 
+NEEDED = {"impressions": ("id", "ts", "score"), "clicks": ("id", "ts")}
+"""The columns that the service needs in each kind of row."""
+
 BATCH_RULES = RULES | {
     "weight": RULES["weight"]._replace(default="1"),
     **{name: rule._replace(spelled=True) for name, rule in EXTRA_RULES.items()},

@@ -15,7 +15,7 @@ from clickcal.storage.logs.listing import files_of
 from clickcal.storage.logs.local_files import LocalFile, downloaded, local_file
 from clickcal.storage.logs.log import scratch_database
 from clickcal.storage.logs.parsers import as_number
-from clickcal.storage.logs.parts import Headings, Part, listed, reading
+from clickcal.storage.logs.parts import Headings, SourcePart, listed, reading
 from clickcal.storage.logs.sources import open_source, scanning
 from clickcal.storage.logs.validation import Field, checked_sql, first_fault, sources_of
 from clickcal.storage.sql import Connection, literal
@@ -69,7 +69,7 @@ def read_criteo(source: Any, limit: int) -> CriteoTable:
     return CriteoTable(table, numbers, categories, file_name(part.name))
 
 
-def _open(connection: Connection, source: Any, limit: int) -> Part:
+def _open(connection: Connection, source: Any, limit: int) -> SourcePart:
     headings = Headings(dict.fromkeys(_HEADINGS, TEXT))
     files = downloaded(files_of(source) or [], headings)
     file = local_file(files[0]) if len(files) == 1 and not files[0].table else None
@@ -83,7 +83,7 @@ def _open(connection: Connection, source: Any, limit: int) -> Part:
     return parts[0]
 
 
-def _headerless(file: LocalFile, headings: Headings, limit: int) -> Part | None:
+def _headerless(file: LocalFile, headings: Headings, limit: int) -> SourcePart | None:
     """The click logs' own layout, unless a header names the columns. A title above the rows is passed over."""
     lines, path = first_lines(file), file.name
     with reading(path):
@@ -111,7 +111,7 @@ def _headerless(file: LocalFile, headings: Headings, limit: int) -> Part | None:
     return laid_out_part(file, names, separator, headings, skip=skip, header=False, limit=limit)
 
 
-def _fields(part: Part) -> list[Field]:
+def _fields(part: SourcePart) -> list[Field]:
     """The label, the counts and the categories, under the file's own names in lower case."""
     sources = sources_of(part, {})
     label = next((name for name in _LABELS if name in sources), None)
@@ -129,7 +129,7 @@ def _fields(part: Part) -> list[Field]:
     return [Field(name, sources[name], part.types[sources[name]], rule) for name, rule in rules.items()]
 
 
-def _checked(connection: Connection, part: Part, fields: list[Field], limit: int) -> pa.Table:
+def _checked(connection: Connection, part: SourcePart, fields: list[Field], limit: int) -> pa.Table:
     part = part._replace(sql=f"(FROM {part.sql} LIMIT {limit})")
     table = connection.sql(f"FROM {checked_sql(part, fields)}").to_arrow_table()
     if table["_fault"].null_count < len(table):

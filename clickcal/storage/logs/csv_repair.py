@@ -18,7 +18,7 @@ _DOUBLED, _BACKSLASHED = r'[^"]|""', r'[^"\\]|\\.'
 _NUMBER_START = re.compile(r"\s*[+-]?[.,]?\d")
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     separator: str
     width: int
     known: frozenset[int]
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
         return cells[: self.width] if len(cells) >= self.width and not "".join(cells[self.width :]).strip() else None
 
 
-def repaired_rows(lines: Iterable[str], layout: Layout, name: str) -> Iterator[list[str]]:
+def repaired_rows(lines: Iterable[str], layout: CsvLayout, name: str) -> Iterator[list[str]]:
     """The rows that are not blank. `lines` keep their line ends. Every other line is in a row, or named in an error."""
     source, read_ahead, row = iter(lines), deque[str](), 0
 
@@ -72,7 +72,7 @@ def _open_line(separator: str, quoted: str) -> re.Pattern[str]:
     return re.compile(rf'((?:"(?:{quoted})*+"{end}|(?!")[^{end}]*+{end})*+)"(?:{quoted})*+', re.DOTALL)
 
 
-def _one_line(line: str, layout: Layout) -> list[str] | None:
+def _one_line(line: str, layout: CsvLayout) -> list[str] | None:
     """A line's cells under the first way of quoting that gives one for each column."""
     text, separator = line.rstrip("\r\n"), layout.separator
     if '"' not in text:
@@ -109,7 +109,7 @@ def _split(text: str, separator: str, quoted: str) -> list[str]:
     return [plain or re.sub(r'\\(["\\])', r"\1", inner) for inner, plain in found]
 
 
-def _several_lines(first: str, rest: Iterator[str], taken: list[str], layout: Layout) -> list[str] | None:
+def _several_lines(first: str, rest: Iterator[str], taken: list[str], layout: CsvLayout) -> list[str] | None:
     """The row that starts at `first` and has a line break in a quoted cell. The lines that were read go to `taken`."""
 
     def lines() -> Iterator[str]:
@@ -130,7 +130,7 @@ def _several_lines(first: str, rest: Iterator[str], taken: list[str], layout: La
     return None
 
 
-def _are_rows(lines: list[str], record: list[str], layout: Layout) -> bool:
+def _are_rows(lines: list[str], record: list[str], layout: CsvLayout) -> bool:
     """Whether two of a record's lines are whole rows on their own, with numbers where the record has most of its."""
     places = [place for place in layout.known if _NUMBER_START.match(record[place])]
     rows = filter(None, (_one_line(line, layout) for line in lines))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from clickcal.errors import ClickcalError
-from clickcal.storage.logs.csv_repair import Layout, repaired_rows
+from clickcal.storage.logs.csv_repair import CsvLayout, repaired_rows
 from clickcal.storage.logs.local_files import LocalFile, TemporaryCopy
 from clickcal.storage.logs.parsers import as_flag, as_number
-from clickcal.storage.logs.parts import Headings, Part, check_names, path_sql, reading
+from clickcal.storage.logs.parts import Headings, SourcePart, check_names, path_sql, reading
 from clickcal.storage.sql import literal, quote
 
 SEPARATORS = ",\t;|"
@@ -39,7 +39,7 @@ def _cells(lines: Sequence[str], separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader(lines, delimiter=separator, skipinitialspace=True), [])]
 
 
-def csv_part(file: LocalFile, headings: Headings) -> Part:
+def csv_part(file: LocalFile, headings: Headings) -> SourcePart:
     """The header is the first line that names the most known columns, which passes over a title above it."""
     lines = first_lines(file)
     with reading(file.name):
@@ -53,7 +53,7 @@ def csv_part(file: LocalFile, headings: Headings) -> Part:
             with _text(file) as text:
                 if any(line.strip() for line in text):
                     raise ClickcalError(f"{file.name} has no header in its first {_TITLE_LINES} lines.")
-            return Part(file.name, "", {}, "csv")
+            return SourcePart(file.name, "", {}, "csv")
 
         def likeness(candidate: tuple[int, str, list[str]]) -> tuple[int, ...]:
             skip, _, cells = candidate
@@ -92,12 +92,12 @@ def laid_out_part(
     skip: int,
     header: bool = True,
     limit: int | None = None,
-) -> Part:
+) -> SourcePart:
     """A file of known layout. Of a file too long to read whole, only the first `limit` rows are sure to parse."""
     known = frozenset(place for place, name in enumerate(names) if name.lower() in headings.known)
-    layout = Layout(separator, len(names), known)
+    layout = CsvLayout(separator, len(names), known)
 
-    def repaired() -> Part:
+    def repaired() -> SourcePart:
         copy = TemporaryCopy()
         with reading(file.name), _text(file) as text, copy.path.open("w", encoding="utf-8", newline="") as target:
             lines = islice(text, skip, None)
@@ -117,7 +117,7 @@ def laid_out_part(
     options = f"compression = '{file.compression or 'none'}', header = {header}, skip = {skip}"
     sql = _csv_sql(file.path, names, separator, options, swallowed)
     types = dict.fromkeys(names, "VARCHAR")
-    part = Part(file.name, sql, types, "csv", separator, alternative=repaired, copies=(file.copy,))
+    part = SourcePart(file.name, sql, types, "csv", separator, alternative=repaired, copies=(file.copy,))
     return part
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clickcal.abtest.filters import UserValues
-from clickcal.calibration.sample import Coded, Sample
+from clickcal.calibration.sample import Sample, coded
 from clickcal.calibration.segments import Floats, Ints, columns_of
 from clickcal.errors import ClickcalError
 from clickcal.storage.logs.columns import EXTRA_RULES, RULES, Rule
@@ -18,7 +18,7 @@ from clickcal.storage.resources import Resources
 from clickcal.storage.sql import column_names, number_sql, quote, segment_sql
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    pass
 
 AUCTION_ROWS = 3_000_000
 """A longer log is sampled down to about this many rows, in whole requests."""
@@ -97,9 +97,10 @@ def auction_rows(
         table["score"].to_numpy(),
         table["clicked"].to_numpy().astype(float),
         table["weight"].to_numpy(),
-        {name: _coded(table[name]) for name in names},
+        {name: coded(table[name]) for name in names},
     )
-    request, user = (_coded(table[f"_{name}"]).codes if name in log.columns else None for name in ("request", "user"))
+    # Numbered in order of first appearance, requests stay in time order.
+    request, user = (coded(table[f"_{name}"]).codes if name in log.columns else None for name in ("request", "user"))
     bid, truth, price = (
         table[f"_{name}"].to_numpy() if name in numbers else None for name in ("bid", "truth", "market_price")
     )
@@ -116,12 +117,6 @@ def _count_auction_rows(log: Log, *conditions: str) -> list[int]:
         if count < rows:
             raise ClickcalError(f"Only some of the files or rows have the column {name!r}; all or none must.")
     return [rows, *filled[len(own) :]]
-
-
-def _coded(column: "pa.ChunkedArray") -> Coded:
-    """Values are numbered in order of first appearance, which keeps requests in time order."""
-    encoded = column.combine_chunks().dictionary_encode()
-    return Coded(encoded.indices.to_numpy().astype(np.intp), tuple(encoded.dictionary.to_pylist()))
 
 
 def read_experiment(source: Any, *, control: str | None, column: Mapping[str, str], resources: Resources) -> Experiment:

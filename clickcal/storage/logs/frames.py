@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from clickcal.errors import ClickcalError
 from clickcal.storage.logs.arrow_tables import column_of, part_of, used_columns
-from clickcal.storage.logs.parts import Headings, Part, check_names, reading
+from clickcal.storage.logs.parts import Headings, SourcePart, check_names, reading
 from clickcal.storage.sql import Connection
 
 _ONE_KIND = ("string", "boolean", "integer", "floating", "bytes", "decimal")
 """What pandas may find in all values of an object column, for Arrow to convert them without a guess."""
 
 
-def frame_part(connection: Connection, frame: Any, headings: Headings, name: str) -> Part:
+def frame_part(connection: Connection, frame: Any, headings: Headings, name: str) -> SourcePart:
     names, table = _table(frame, headings, name)
     if not names:
-        return Part(name, "", {}, "frame")
+        return SourcePart(name, "", {}, "frame")
     view = f"frame_{uuid4().hex}"
     with reading(name):
         connection.register(view, used_columns(table, headings))

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import duckdb
 
-from clickcal.storage.logs.parts import Part, leads_into
+from clickcal.storage.logs.parts import SourcePart, leads_into
 from clickcal.storage.sql import Connection, literal, quote
 
 
-def with_nested(connection: Connection, part: Part, paths: Collection[str]) -> Part:
+def with_nested(connection: Connection, part: SourcePart, paths: Collection[str]) -> SourcePart:
     """The part with a column for each path that leads to a field. Lists count from 0."""
     for path in paths:
         heads = [name for name in part.types if leads_into(path, name.strip().lower())]
@@ -18,7 +18,7 @@ def with_nested(connection: Connection, part: Part, paths: Collection[str]) -> P
     return part
 
 
-def _follow(connection: Connection, part: Part, head: str, path: str) -> tuple[str, str] | None:
+def _follow(connection: Connection, part: SourcePart, head: str, path: str) -> tuple[str, str] | None:
     """The field's SQL and type."""
     value, kind = quote(head), part.types[head]
     for step in re.findall(r"[^.\[\]]+", path[len(head.strip()) :]):

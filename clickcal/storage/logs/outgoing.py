@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from clickcal.storage.logs.columns import RULES, TEXT
+from clickcal.storage.logs.columns import NEEDED, RULES, TEXT
 from clickcal.storage.logs.parts import reading
 from clickcal.storage.logs.reader import Log, open_log
 from clickcal.storage.resources import AUTOMATIC, Resources
 from clickcal.storage.sql import literal, quote
 
 BATCH_ROWS = 50_000
-_NEEDED = {"impressions": ("id", "ts", "score"), "clicks": ("id", "ts")}
 
 
 class SendOptions(NamedTuple):
@@ -68,8 +67,8 @@ def open_outgoing(source: Any, kind: str, options: SendOptions, *, checked: bool
     optional = ("outcome", "arrived", *(RULES if kind == "impressions" else ()))
     with open_log(
         pa.table({}) if source is None else source,
-        need=_NEEDED[kind] if checked else (),
-        optional=(*_NEEDED[kind], *optional),
+        need=NEEDED[kind] if checked else (),
+        optional=(*NEEDED[kind], *optional),
         keep_others=kind == "impressions",
         rules=None if checked else dict.fromkeys({*RULES, "arrived"} - {"id"}, TEXT),
         column=options.column,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from clickcal.errors import ClickcalError
 from clickcal.storage.logs.local_files import LocalFile
-from clickcal.storage.logs.parts import Headings, Part, check_names, describe, path_sql, reading, with_all_columns
+from clickcal.storage.logs.parts import Headings, SourcePart, check_names, describe, path_sql, reading, with_all_columns
 from clickcal.storage.sql import Connection, literal, quote
 
 Folders = tuple[tuple[str, str | None], ...]
@@ -17,7 +17,9 @@ def parquet_sql(paths: Sequence[Path]) -> str:
     return f"read_parquet([{', '.join(map(path_sql, paths))}], hive_partitioning = false, can_have_nan = true)"
 
 
-def parquet_parts(connection: Connection, files: Sequence[tuple[LocalFile, Folders]], headings: Headings) -> list[Part]:
+def parquet_parts(
+    connection: Connection, files: Sequence[tuple[LocalFile, Folders]], headings: Headings
+) -> list[SourcePart]:
     """One part for each run of files with one schema. Read as one, a file's int64 could be cast to double."""
     schemas = _schemas(connection, [file for file, _ in files])
     keyed = ((schema, [key for key, _ in folders]) for schema, (_, folders) in zip(schemas, files, strict=True))
@@ -47,11 +49,13 @@ def _name(files: Sequence[LocalFile]) -> str:
     return files[0].name + (f" (with {len(files) - 1:,} more files)" if len(files) > 1 else "")
 
 
-def _parts(connection: Connection, run: Sequence[tuple[LocalFile, Folders]], headings: Headings) -> Iterator[Part]:
+def _parts(
+    connection: Connection, run: Sequence[tuple[LocalFile, Folders]], headings: Headings
+) -> Iterator[SourcePart]:
     files = [file for file, _ in run]
     name, sql = _name(files), parquet_sql([file.path for file in files])
     named, copies = tuple((file.name, file.path) for file in files), tuple(file.copy for file in files)
-    part = Part(name, sql, describe(connection, name, sql), "parquet", files=named, copies=copies)
+    part = SourcePart(name, sql, describe(connection, name, sql), "parquet", files=named, copies=copies)
     if any(own.endswith("_1") and not part.lacks(own[:-2]) for own in part.types):  # perhaps renamed by DuckDB
         import pyarrow.parquet as pq
 

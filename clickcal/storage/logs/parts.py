@@ -46,7 +46,7 @@ def leads_into(path: str, column: str) -> bool:
     return path.lower().startswith((f"{column}.", f"{column}["))
 
 
-class Part(NamedTuple):
+class SourcePart(NamedTuple):
     """Rows that have the same columns and types: a frame, a text file, or a run of like files or batches."""
 
     name: str
@@ -59,12 +59,12 @@ class Part(NamedTuple):
     """Where a file makes several parts."""
     files: tuple[tuple[str, Path], ...] = ()
     """Of Parquet: each file's name for a message, and its local path."""
-    alternative: "Callable[[], Part] | None" = None
+    alternative: "Callable[[], SourcePart] | None" = None
     """The same rows by a slower way, for when DuckDB refuses them."""
     copies: tuple[object, ...] = ()
     """Temporary files that `sql` reads, which last as long as the part is kept."""
 
-    def with_columns(self, values: Mapping[str, str], kinds: Mapping[str, str] | None = None) -> "Part":
+    def with_columns(self, values: Mapping[str, str], kinds: Mapping[str, str] | None = None) -> "SourcePart":
         """With further columns, given as SQL. They are text unless `kinds` says otherwise."""
         if not values or not self.types:
             return self
@@ -80,7 +80,7 @@ class Part(NamedTuple):
         return name.strip().lower() not in {own.strip().lower() for own in self.types}
 
 
-def with_all_columns(parts: Sequence[Part]) -> list[Part]:
+def with_all_columns(parts: Sequence[SourcePart]) -> list[SourcePart]:
     """Parts of one table whose columns changed over time. Each gets the others' columns, empty."""
     names = {name.strip().lower(): name for part in parts for name in part.types}.values()
     return [part.with_columns(dict.fromkeys(filter(part.lacks, names), "NULL::VARCHAR")) for part in parts]

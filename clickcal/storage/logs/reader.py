@@ -13,7 +13,7 @@ from clickcal.storage.logs.columns import EXTRA_RULES, RULES, TEXT, Rule, renami
 from clickcal.storage.logs.counts import COUNT_COLUMNS, SINGLE_ROW_COLUMNS, as_single_rows, count_rules
 from clickcal.storage.logs.log import Log, RawColumn, Step, keep, scratch_database
 from clickcal.storage.logs.parsers import is_integer, is_nested
-from clickcal.storage.logs.parts import Headings, Part, listed
+from clickcal.storage.logs.parts import Headings, SourcePart, listed
 from clickcal.storage.logs.sources import open_source, scanning
 from clickcal.storage.logs.validation import (
     Field,
@@ -154,7 +154,7 @@ def _could_be_dimension(name: str, kind: str, is_counts: bool) -> bool:
     return not (name.startswith("_") or is_nested(kind) or (is_counts and name in COUNT_COLUMNS))
 
 
-def _unspelled_kinds(own: Sequence[tuple[str, Part, str]], request: _Request) -> dict[str, str]:
+def _unspelled_kinds(own: Sequence[tuple[str, SourcePart, str]], request: _Request) -> dict[str, str]:
     """The text columns that are spelled only when a query asks for them, with the one type that all parts give them."""
     kinds: dict[str, set[str]] = {}
     for name, part, source in own:
@@ -174,7 +174,7 @@ def _refuse_misspellings(unused: Collection[str], known: Collection[str]) -> Non
             raise ClickcalError(f"--column names {name!r}, which is not read; did you mean {meant!r}?")
 
 
-def _require_columns(part: Part, sources: Mapping[str, str], request: _Request) -> None:
+def _require_columns(part: SourcePart, sources: Mapping[str, str], request: _Request) -> None:
     for ours, theirs in request.column.items():
         # One mapping serves the log and its clicks, which may spell `id` and `ts` our way, and lack the rest.
         # A map remembers the names that it was fitted under, and a later log may have ours.
@@ -189,7 +189,9 @@ def _require_columns(part: Part, sources: Mapping[str, str], request: _Request) 
             )
 
 
-def _fields(connection: Connection, request: _Request, part: Part, counts: Mapping[str, Rule] | None) -> list[Field]:
+def _fields(
+    connection: Connection, request: _Request, part: SourcePart, counts: Mapping[str, Rule] | None
+) -> list[Field]:
     sources, names, need = sources_of(part, request.column), [*request.wanted], request.need
     if request.keep_others:
         names += [name for name, source in sources.items() if _could_be_dimension(name, part.types[source], False)]
@@ -209,7 +211,7 @@ def _fields(connection: Connection, request: _Request, part: Part, counts: Mappi
 
 
 def _read_part(
-    connection: Connection, request: _Request, kinds: Mapping[str, str], raw: Mapping[str, RawColumn], part: Part
+    connection: Connection, request: _Request, kinds: Mapping[str, str], raw: Mapping[str, RawColumn], part: SourcePart
 ) -> _Rows:
     """A query of the part's canonical values. Text is parsed once, into a table; the rest is read where it lies."""
     sources = sources_of(part, request.column)
@@ -238,7 +240,7 @@ def _read_part(
     return _Rows(as_single_rows(rows, counts), count, fields, True, part.copies)
 
 
-def _unspelled(field: Field, part: Part) -> str:
+def _unspelled(field: Field, part: SourcePart) -> str:
     column = quote(field.source)
     if part.separator == ";" and field.name not in ("model", "version"):  # as spreadsheets with a decimal comma save it
         return rf"if(contains({column}, ','), regexp_replace({column}, '{_DECIMAL_COMMA}', '\1.\2'), {column})"

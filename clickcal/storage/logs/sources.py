@@ -11,14 +11,14 @@ from clickcal.storage.logs.listing import LogFile, files_of
 from clickcal.storage.logs.local_files import LocalFile, downloaded, local_file, spooled
 from clickcal.storage.logs.nested import with_nested
 from clickcal.storage.logs.parquet import folder_value, parquet_parts
-from clickcal.storage.logs.parts import Headings, Part, reading
+from clickcal.storage.logs.parts import Headings, SourcePart, reading
 from clickcal.storage.sql import Connection
 
 T = TypeVar("T")
 
 
 class OpenedSource(NamedTuple):
-    parts: list[Part]
+    parts: list[SourcePart]
     """In the source's order. An empty file gives none."""
     files: int
 
@@ -36,7 +36,9 @@ def open_source(connection: Connection, source: Any, headings: Headings, name: s
     return OpenedSource(parts, sum(count for _, count in found))
 
 
-def _read_files(connection: Connection, files: list[LogFile], headings: Headings) -> Iterator[tuple[list[Part], int]]:
+def _read_files(
+    connection: Connection, files: list[LogFile], headings: Headings
+) -> Iterator[tuple[list[SourcePart], int]]:
     """Parts, and how many files they came from. Parquet files that follow each other are read together."""
     waiting = []
     for file in files:
@@ -58,7 +60,7 @@ def _read_files(connection: Connection, files: list[LogFile], headings: Headings
         yield parquet_parts(connection, waiting, headings), len(waiting)
 
 
-def _file_parts(connection: Connection, file: LocalFile, headings: Headings) -> list[Part]:
+def _file_parts(connection: Connection, file: LocalFile, headings: Headings) -> list[SourcePart]:
     if file.format == "csv":
         return [csv_part(file, headings)]
     from clickcal.storage.logs import arrow_tables, json_rows, table_formats  # these import PyArrow
@@ -70,12 +72,12 @@ def _file_parts(connection: Connection, file: LocalFile, headings: Headings) -> 
     return (table_formats.orc_parts if file.format == "orc" else table_formats.arrow_parts)(connection, file, headings)
 
 
-def _in_folders(part: Part, file: LogFile) -> Part:
+def _in_folders(part: SourcePart, file: LogFile) -> SourcePart:
     """A file's own column goes before a folder's of the same name."""
     return part.with_columns({key: folder_value(value) for key, value in file.folders if part.lacks(key)})
 
 
-def scanning(part: Part, work: Callable[[Part], T]) -> T:
+def scanning(part: SourcePart, work: Callable[[SourcePart], T]) -> T:
     """Do work that reads a part's rows for the first time. If DuckDB refuses a CSV file, it is repaired first."""
     with reading(part.name):
         try:

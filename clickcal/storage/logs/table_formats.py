@@ -11,7 +11,7 @@ from clickcal.locations import accessing, missing_extra, parse_url, read_bytes, 
 from clickcal.storage.logs.arrow_tables import decoding, gathered, load_parts
 from clickcal.storage.logs.listing import LogFile, names_in
 from clickcal.storage.logs.local_files import LocalFile
-from clickcal.storage.logs.parts import Headings, Part
+from clickcal.storage.logs.parts import Headings, SourcePart
 from clickcal.storage.sql import Connection
 
 ARROW_FILE = b"ARROW1\0\0"
@@ -28,7 +28,7 @@ def _used(names: list[str], headings: Headings) -> list[str]:
     return [name for name in names if headings.uses(name)] or names[:1]
 
 
-def orc_parts(connection: Connection, file: LocalFile, headings: Headings) -> list[Part]:
+def orc_parts(connection: Connection, file: LocalFile, headings: Headings) -> list[SourcePart]:
     from pyarrow import orc
 
     with decoding(file.name, "ORC"):
@@ -38,7 +38,7 @@ def orc_parts(connection: Connection, file: LocalFile, headings: Headings) -> li
         return load_parts(connection, file.name, gathered(stripes, content.schema), headings, "orc", names)
 
 
-def arrow_parts(connection: Connection, file: LocalFile, headings: Headings) -> list[Part]:
+def arrow_parts(connection: Connection, file: LocalFile, headings: Headings) -> list[SourcePart]:
     def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
         batch = batch.select([place for place, name in enumerate(names) if name in used])
         batch.validate(full=True)
@@ -58,7 +58,7 @@ def arrow_parts(connection: Connection, file: LocalFile, headings: Headings) -> 
         )
 
 
-def table_parts(connection: Connection, table: LogFile, headings: Headings) -> tuple[list[Part], int]:
+def table_parts(connection: Connection, table: LogFile, headings: Headings) -> tuple[list[SourcePart], int]:
     """A table's rows, and the number of its live data files."""
     if table.table not in _S3_NAMES:
         raise ClickcalError(f"{table.name} is a {table.table} table, which is not read; export it as Parquet.")

@@ -8,7 +8,7 @@ from clickcal.storage.logs.columns import BATCH_RULES, EXTRA_RULES, TEXT, Rule, 
 from clickcal.storage.logs.nested import with_nested
 from clickcal.storage.logs.parquet import parquet_sql
 from clickcal.storage.logs.parsers import as_number, as_text, as_time, trimmed
-from clickcal.storage.logs.parts import Headings, Part, leads_into, listed, reading
+from clickcal.storage.logs.parts import Headings, SourcePart, leads_into, listed, reading
 from clickcal.storage.sql import Connection, quote
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def parsed_name(name: str) -> str:
     return quote(f"_parsed_{name}")
 
 
-def sources_of(part: Part, column: Mapping[str, str]) -> dict[str, str]:
+def sources_of(part: SourcePart, column: Mapping[str, str]) -> dict[str, str]:
     """The part's columns by the lower-case names that they are read under, after the renaming in `column`."""
     own = {name.strip().lower(): name for name in part.types}
     renamed = {ours: own[theirs.lower()] for ours, theirs in column.items() if theirs.lower() in own}
@@ -66,7 +66,11 @@ def sources_of(part: Part, column: Mapping[str, str]) -> dict[str, str]:
 
 
 def fields_of(
-    part: Part, sources: Mapping[str, str], names: Collection[str], need: Collection[str], rules: Mapping[str, Rule]
+    part: SourcePart,
+    sources: Mapping[str, str],
+    names: Collection[str],
+    need: Collection[str],
+    rules: Mapping[str, Rule],
 ) -> list[Field]:
     """The fields for those of `names` that the part has. Each column in `need` must be there, with no empty cell."""
     for name in need:
@@ -84,7 +88,7 @@ def fields_of(
     return fields
 
 
-def is_users_own(connection: Connection, part: Part, field: Field) -> bool:
+def is_users_own(connection: Connection, part: SourcePart, field: Field) -> bool:
     """Whether a column only shares its name with one of `EXTRA_RULES`: it has values, and none is of that kind."""
     if field.name not in EXTRA_RULES or field.rule.default is None:
         return False
@@ -95,7 +99,7 @@ def is_users_own(connection: Connection, part: Part, field: Field) -> bool:
     return bool(connection.execute(f"SELECT 1 FROM {part.sql} WHERE ({field.text}) IS NOT NULL LIMIT 1").fetchall())
 
 
-def checked_sql(part: Part, fields: Sequence[Field], beside: Sequence[str] = ()) -> str:
+def checked_sql(part: SourcePart, fields: Sequence[Field], beside: Sequence[str] = ()) -> str:
     """A relation of `_fault`, the fields' values, and the expressions `beside` them.
 
     `_fault` is the position in `fields` of a row's first bad value, or NULL for a good row.
@@ -153,7 +157,7 @@ def refusing_dates_as_numbers(connection: Connection, rows: str, fields: Sequenc
     return None
 
 
-def first_fault(connection: Connection, part: Part, fields: Sequence[Field]) -> str | None:
+def first_fault(connection: Connection, part: SourcePart, fields: Sequence[Field]) -> str | None:
     """The part's first bad value in words, by its file and row. Rows count from 1, without header and blank lines."""
     raw = [f"{field.raw} AS _raw_text_{position}" for position, field in enumerate(fields)]
     texts = ", ".join(f"_raw_text_{position}" for position in range(len(fields)))
@@ -209,7 +213,7 @@ def check_batch(
         connection.unregister(frame.sql)
 
 
-def _split(connection: Connection, part: Part, fields: list[Field]) -> tuple["pa.Table", list[Rejected]]:
+def _split(connection: Connection, part: SourcePart, fields: list[Field]) -> tuple["pa.Table", list[Rejected]]:
     import pyarrow.compute as pc
 
     def checked() -> "pa.Table":

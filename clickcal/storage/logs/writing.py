@@ -15,7 +15,7 @@ from clickcal.storage.logs.formats import named_format
 from clickcal.storage.logs.listing import LogFile, files_of
 from clickcal.storage.logs.log import keep, scratch_database
 from clickcal.storage.logs.parsers import EXACT_BITS, as_flag, as_number, as_text, as_written, is_integer, is_numeric
-from clickcal.storage.logs.parts import Headings, Part, describe, reading
+from clickcal.storage.logs.parts import Headings, SourcePart, describe, reading
 from clickcal.storage.logs.sources import open_source, scanning
 from clickcal.storage.logs.validation import fields_of, sources_of
 from clickcal.storage.sql import Connection, literal, quote
@@ -55,7 +55,7 @@ def check_log_target(out: Location, source: Any = None) -> str:
     return kind
 
 
-def write_rows(connection: Connection, relation: str, out: Location, like: Part | None = None) -> int:
+def write_rows(connection: Connection, relation: str, out: Location, like: SourcePart | None = None) -> int:
     """Write a relation, in the manner of `like`, and count its rows. The file is replaced whole or not at all."""
     kind, name = check_log_target(out), file_name(out).lower()
     options = f"FORMAT {kind}"
@@ -80,7 +80,7 @@ def write_table(table: "pa.Table", out: Location) -> int:
         return write_rows(connection, "given", out)
 
 
-def _pandas_layout(part: Part) -> str:
+def _pandas_layout(part: SourcePart) -> str:
     """What pandas noted in one Parquet file. Without it an index comes back as the column `__index_level_0__`."""
     import pyarrow.parquet as pq
 
@@ -111,15 +111,17 @@ def table_beside(connection: Connection, source: Any, scores: str, column: Mappi
     return connection.sql(f"FROM {_beside(connection, parts, scores, column, 'parquet')}").to_arrow_table()
 
 
-def _parts(connection: Connection, source: Any, column: Mapping[str, str] | None) -> list[Part]:
-    def parsed(part: Part) -> Part:
+def _parts(connection: Connection, source: Any, column: Mapping[str, str] | None) -> list[SourcePart]:
+    def parsed(part: SourcePart) -> SourcePart:
         return part._replace(sql=keep(connection, part.sql)) if part.format == "csv" else part
 
     headings = Headings.of(RULES, renaming(column))._replace(paths=())
     return [scanning(part, parsed) for part in open_source(connection, source, headings).parts]
 
 
-def _beside(connection: Connection, parts: list[Part], scores: str, column: Mapping[str, str] | None, kind: str) -> str:
+def _beside(
+    connection: Connection, parts: list[SourcePart], scores: str, column: Mapping[str, str] | None, kind: str
+) -> str:
     calibrated = f"(SELECT score AS {CALIBRATED} FROM {scores})"
     parts = _of_common_types(connection, [_typed(connection, part, renaming(column), kind) for part in parts], kind)
     own = " UNION ALL BY NAME ".join(f"FROM {part.sql}" for part in parts)
@@ -135,12 +137,12 @@ def _count(connection: Connection, relation: str) -> int:
     return connection.execute(f"SELECT count(*) FROM {relation}").fetchall()[0][0]
 
 
-def _selecting(connection: Connection, part: Part, values: Mapping[str, str]) -> Part:
+def _selecting(connection: Connection, part: SourcePart, values: Mapping[str, str]) -> SourcePart:
     sql = f"(SELECT {', '.join(f'{value} AS {quote(name)}' for name, value in values.items())} FROM {part.sql})"
     return part._replace(sql=sql, types=describe(connection, part.name, sql))
 
 
-def _typed(connection: Connection, part: Part, column: Mapping[str, str], kind: str) -> Part:
+def _typed(connection: Connection, part: SourcePart, column: Mapping[str, str], kind: str) -> SourcePart:
     """Values stay as they are. But where text goes into a format that has types, the known numbers get theirs."""
     values = {
         name: as_written(quote(name), own) if own == "JSON" and kind != "json" else quote(name)
@@ -157,7 +159,7 @@ def _typed(connection: Connection, part: Part, column: Mapping[str, str], kind: 
     return _selecting(connection, part, values)
 
 
-def _of_common_types(connection: Connection, parts: Sequence[Part], kind: str) -> list[Part]:
+def _of_common_types(connection: Connection, parts: Sequence[SourcePart], kind: str) -> list[SourcePart]:
     """A union casts a column that has several types to one, in which a long integer may lose digits."""
     places: dict[str, list[tuple[int, str]]] = {}
     for place, part in enumerate(parts):
@@ -180,7 +182,7 @@ def _of_common_types(connection: Connection, parts: Sequence[Part], kind: str) -
     return [_selecting(connection, part, own) for part, own in zip(parts, values, strict=True)]
 
 
-def _extent(connection: Connection, part: Part, name: str) -> bool | None:
+def _extent(connection: Connection, part: SourcePart, name: str) -> bool | None:
     """Whether a column has an integer that no float holds, or `None` if it is empty."""
     column, kind = quote(name), part.types[name]
     long = f"abs({column}::DOUBLE) >= {2 ** EXACT_BITS['DOUBLE']}" if is_integer(kind) else "false"

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from clickcal.calibration.sample import Coded
+from clickcal.calibration.sample import coded
 from clickcal.calibration.segments import Floats
-from clickcal.calibration.spelling import segment_text
+from clickcal.calibration.vocabulary import coded_column
 from clickcal.storage.logs.cluster import AnyLog
 from clickcal.storage.sql import Connection, add_up, gather
 from clickcal.times import DAY
@@ -54,13 +54,10 @@ def learn_arrivals(connection: Connection, matches: str, columns: Sequence[str],
     table = connection.sql(f"SELECT epoch(ts), epoch(_click){segments} FROM {matches} ORDER BY _row").to_arrow_table()
     if not len(table):
         return None
-    # Arrow's own `to_numpy` imports pandas, which takes longer than a small log does.
-    shown, clicked = (np.from_dlpack(column.combine_chunks()) for column in table.columns[:2])
+    shown, clicked = (np.from_dlpack(table[at].combine_chunks()).astype(float) for at in (0, 1))  # without pandas
     last = np.sort(clicked)[-_LAST_CLICKS:]
     end = max(last[-1] + np.ptp(last) / len(last), shown.max())
-    dimensions = {
-        name: _coded(column.combine_chunks()) for name, column in zip(columns, table.columns[2:], strict=True)
-    }
+    dimensions = {name: coded_column(coded(column)) for name, column in zip(columns, table.columns[2:], strict=True)}
     delays = estimate_delays(np.maximum(clicked - shown, 0), end - shown, dimensions, window=window)
     ages = end - shown
     settled = _is_settled(delays, ages, window)
@@ -76,14 +73,6 @@ def _is_settled(delays: "Delays", ages: Floats, window: float) -> bool:
     half, whole = delays.arrived(np.zeros(2, np.intp), np.array([span / 2, span]))
     late = 1 - half / max(whole, MIN_EXPOSURE) + 3 / np.count_nonzero(ages >= span / 2)
     return bool(span >= 0.9 * window or late <= LATE_SHARE)
-
-
-def _coded(column: "pa.Array") -> Coded:
-    encoded = column.dictionary_encode(null_encoding="encode")
-    values, codes = np.unique(
-        np.array([*map(segment_text, encoded.dictionary.to_pylist())], object), return_inverse=True
-    )
-    return Coded(codes[np.from_dlpack(encoded.indices)], tuple(values))
 
 
 def awaited_share(log: AnyLog, where: str, arrivals: LabelDelays) -> float:
@@ -107,7 +96,9 @@ def exposure(arrivals: Mapping[str, LabelDelays], columns: Mapping[str, "pa.Arra
     times = columns["ts"].cast("int64").to_numpy() / 1e6
     shares = np.ones(len(times))
     for outcome, (delays, end, *_) in arrivals.items():
-        drivers = {name: _coded(columns[name]) for dimension in delays.drivers for name in dimension.split("+")}
+        drivers = {
+            name: coded_column(coded(columns[name])) for dimension in delays.drivers for name in dimension.split("+")
+        }
         arrived = delays.arrived(delays.rows_of_impressions(drivers, len(times)), end - times)
         waits = pc.equal(columns["_awaited"], outcome).fill_null(False).to_numpy(zero_copy_only=False)
         shares[waits] = arrived[waits]

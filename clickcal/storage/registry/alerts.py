@@ -1,17 +1,16 @@
 """Alerts, firing and past."""
 
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from sqlalchemy import select, update
 
+from clickcal.results import Result
 from clickcal.storage.registry.models import ModelTables
 from clickcal.storage.registry.schema import alerts
 from clickcal.storage.registry.session import given
 from clickcal.times import iso
 
 Moved = Literal["scores", "clicks"]
-
-_TIMES = ("started", "ended", "onset", "period_start", "period_end", "updated")
 
 
 class AlertFacts(TypedDict, total=False):
@@ -29,8 +28,8 @@ class AlertFacts(TypedDict, total=False):
     misplaced_value: float | None
 
 
-class Alert(NamedTuple):
-    """Times are in the model's event time, or on the wall clock for an alert on the service's health."""
+class AlertFields(Result):
+    """An alert without its times, which the registry keeps as numbers and the service sends as text."""
 
     id: int
     model: str | None
@@ -38,26 +37,31 @@ class Alert(NamedTuple):
     scores: str | None
     dimension: str | None
     value: str | None
-    started: float
-    ended: float | None
     summary: str
     ratio: float | None
-    """The size now: predicted / realised clicks, from `period_start` to `period_end`."""
-    onset: float | None = None
-    """When the fault is estimated to have begun, which is before the alert `started`."""
-    period_start: float | None = None
-    period_end: float | None = None
-    moved: Moved | None = None
+    """The size from `period_start` to `period_end`: predicted / realised clicks, or new / old scores in ScoreShift."""
+    moved: Moved | None
     """Whether it was the scores or the clicks that changed."""
-    cause: str | None = None
-    cause_where: str | None = None
+    cause: str | None
+    cause_where: str | None
     """The cause's rows, as an SQL condition."""
-    misplaced_clicks: float | None = None
-    misplaced_value: float | None = None
-    updated: float | None = None
+    misplaced_clicks: float | None
+    misplaced_value: float | None
 
-    def to_dict(self) -> dict[str, Any]:
-        return self._asdict() | {name: iso(getattr(self, name)) for name in _TIMES}
+
+class Alert(AlertFields):
+    """Times are in the model's event time, or on the wall clock for an alert on the service's health."""
+
+    started: float
+    ended: float | None
+    onset: float | None
+    """When the fault is estimated to have begun, which is before the alert `started`."""
+    period_start: float | None
+    period_end: float | None
+    updated: float | None
+
+    def with_iso_times(self) -> dict[str, Any]:
+        return {name: value if name in AlertFields._names else iso(value) for name, value in self.items()}
 
 
 class AlertTables(ModelTables):
@@ -96,7 +100,7 @@ class AlertTables(ModelTables):
 
     def alerts(self, model: str | None = None, firing: bool | None = None) -> list[Alert]:
         """In the order they were raised."""
-        query = select(*alerts.c[Alert._fields]).filter_by(**given(model=model)).order_by(alerts.c.id)
+        query = select(*alerts.c[tuple(Alert._names)]).filter_by(**given(model=model)).order_by(alerts.c.id)
         if firing is not None:
             query = query.where(alerts.c.ended.is_(None) if firing else alerts.c.ended.is_not(None))
-        return [Alert(*row) for row in self._rows(query)]
+        return [Alert(**row._asdict()) for row in self._rows(query)]

@@ -11,7 +11,7 @@ from clickcal.errors import LimitError
 from clickcal.storage.events import rejects
 from clickcal.storage.logs.batches.limits import MAX_COLUMN_NAME, MAX_TEXT
 from clickcal.storage.logs.batches.shortcut import as_it_stands
-from clickcal.storage.logs.columns import BATCH_RULES, TEXT, Rule
+from clickcal.storage.logs.columns import BATCH_RULES, NEEDED, TEXT, Rule
 from clickcal.storage.logs.json_rows import Unreadable
 from clickcal.storage.logs.parts import leads_into
 from clickcal.storage.logs.validation import Rejected, check_batch
@@ -19,7 +19,6 @@ from clickcal.storage.registry.models import LIVE, MAX_NAME
 from clickcal.storage.sql import Connection
 from clickcal.times import CLOCK_SKEW
 
-NEEDED = {"impressions": ("id", "ts", "score"), "clicks": ("id", "ts")}
 _CLICK_COLUMNS = ("id", "ts", "outcome")
 """A click's other columns are not stored, so cannot be wrong."""
 _CELLS_AT_ONCE = 500_000
