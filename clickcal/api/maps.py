@@ -126,12 +126,10 @@ def apply(log: Any, map: MapSource, out: Location | None = None, *, model: str |
     if out is not None:
         check_log_target(out, log)
     log = rereadable(log)
-    opening = open_log(
-        log, need=("score",), by=calibrator.columns, optional=("model",), column=column, resources=Resources.of(chosen)
-    )
-    with opening as rows, reading("The log"):
+    wanted: dict[str, Any] = {"need": ("score",), "by": calibrator.columns, "optional": ("model",), "column": column}
+    with open_log(log, **wanted, unspelled=True, resources=Resources.of(chosen)) as rows, reading("The log"):
         model, several = choose_model(rows, model) if "model" not in calibrator.columns else (None, False)
-        rows = rows.then(steps.calibrating(calibrator))
+        rows = rows.then(steps.calibrating(calibrator, only=["model"] * several))
         if several:
             rows = rows.then(scores_of_model(model or ""))
         if out is not None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr
 
 from clickcal.calibration.read_stats import DEFAULT_OUTCOME
@@ -181,11 +180,8 @@ def _interval(cause: Cause, totals: Totals) -> tuple[float, float]:
     """
     threshold = math.sqrt(2 * (cost_of(cause.conditions) + THRESHOLD))
     margin = max(math.sqrt(2 * cause.own.gain) - threshold, 0)
-
-    def surplus(k: float) -> float:
-        return float(log_ndtr(-k) - log_ndtr(margin - k)) - math.log(_TAIL)
-
-    k = threshold if surplus(threshold) >= 0 else brentq(surplus, 0, threshold)
+    grid = np.linspace(0, threshold, 2000)  # A root finder would cost more to import than a small search takes.
+    k = np.interp(-math.log(_TAIL), log_ndtr(margin - grid) - log_ndtr(-grid), grid)
     (low, high), (wide_low, wide_high) = (ratio_interval(totals, 1 - 2 * tail) for tail in (_TAIL, ndtr(-k)))
     return (wide_low, high) if totals.ratio > 1 else (low, wide_high)
 

@@ -1,13 +1,13 @@
 """Steps from one relation to another: picking rows and changing scores."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from clickcal.storage.logs.columns import spelled_column
 from clickcal.storage.logs.log import Step, keep
-from clickcal.storage.sql import UNSPELLED, Connection, gather, literal, quote
+from clickcal.storage.sql import UNSPELLED, Connection, column_names, gather, literal, quote
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from clickcal.calibration.maps import Calibrator
 
 BATCH_ROWS = 250_000
+Compute = Callable[[Mapping[str, "pa.Array"]], "np.ndarray"]
 
 
 def query(sql: str, table: "pa.Table | None" = None) -> Step:
@@ -39,9 +40,9 @@ def undoing(negative_rate: float) -> Step:
     return query(f"SELECT * REPLACE (score / (score + (1 - score) / {negative_rate:.17e}) AS score) FROM _log")
 
 
-def calibrating(calibrator: "Calibrator") -> Step:
+def calibrating(calibrator: "Calibrator", only: Collection[str] | None = None) -> Step:
     """The rows in their order, with calibrated scores in `score`."""
-    return computing("score", partial(_calibrated, calibrator))
+    return computing("score", partial(_calibrated, calibrator), only)
 
 
 def _calibrated(calibrator: "Calibrator", columns: Mapping[str, "pa.Array"]) -> "np.ndarray":
@@ -49,27 +50,27 @@ def _calibrated(calibrator: "Calibrator", columns: Mapping[str, "pa.Array"]) -> 
     return calibrator.apply(columns["score"].to_numpy(zero_copy_only=False), segments)
 
 
-def computing(name: str, compute: Callable[[Mapping[str, "pa.Array"]], "np.ndarray"]) -> Step:
+def computing(name: str, compute: Compute, only: Collection[str] | None = None) -> Step:
     """The rows in their order, with a column of numbers computed in Python, a batch at a time.
 
-    `compute` may get a text column unspelled.
+    `compute` may get a text column unspelled. Given `only`, no other columns are kept beside the new one.
     """
-    return partial(_computed, name, compute)
+    return partial(_computed, name, compute, only)
 
 
-def _computed(
-    name: str, compute: Callable[[Mapping[str, "pa.Array"]], "np.ndarray"], connection: Connection, relation: str
-) -> str:
+def _computed(name: str, compute: Compute, only: Collection[str] | None, connection: Connection, relation: str) -> str:
     import pyarrow as pa
 
     rows = without_spelled(connection, relation)
-    kept = f"COLUMNS(lambda name: name <> {literal(name)})"
-    table = keep(connection, f"(SELECT {kept}, 0::DOUBLE AS {name} FROM {rows} LIMIT 0)")
+    others = (own for own in column_names(connection, rows) if own != name)
+    kept = [own for own in others if only is None or own.removeprefix(UNSPELLED) in only]
+    layout = ", ".join([*map(quote, kept), f"0::DOUBLE AS {name}"])
+    table = keep(connection, f"(SELECT {layout} FROM {rows} LIMIT 0)")
     with connection.cursor() as writer:  # The connection is busy giving the batches.
         for batch in connection.sql(f"FROM {rows}").to_arrow_reader(BATCH_ROWS):
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             values = compute({own.removeprefix(UNSPELLED): column for own, column in columns.items()})
-            writer.register("batch", pa.table(columns | {name: values}))
+            writer.register("batch", pa.table({own: columns[own] for own in kept} | {name: values}))
             writer.execute(f"INSERT INTO {table} BY NAME FROM batch")
     return with_spelled(connection, table)
 
