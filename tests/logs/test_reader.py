@@ -153,7 +153,7 @@ def test_a_batch_keeps_its_good_rows_and_explains_the_others():
     with connect() as connection:
         good, rejected = check_batch(connection, batch, need=("id", "ts", "score"))
     when = datetime.fromisoformat("2026-02-28T23:30")
-    assert good.to_pylist() == [{"id": "a", "ts": when, "score": 0.1, "slot": "1", "weight": 1}]
+    assert good.to_pylist() == [{"id": "a", "ts": when, "score": 0.1, "slot": "1"}]
     assert [(row, reason[:12], values["slot"]) for row, reason, values in rejected] == [
         (2, "id is empty,", "2"),
         (3, "score is 1.7", "3"),

@@ -43,6 +43,13 @@ def counts(answer):
     return answer["accepted"], answer["duplicates"], answer["rejected"]
 
 
+def test_a_batch_keeps_its_weights_beside_an_invalid_row(service):
+    rows = [ROWS[0] | {"weight": 10}, ROWS[1] | {"weight": 20, "score": 1.7}]
+
+    assert counts(service.api.ok("POST", "/v1/impressions", json=rows)) == (1, 0, 1)
+    assert stored(service.store, "id, weight") == [("007", 10)]
+
+
 def test_every_format_gives_the_same_rows(service):
     ndjson = "".join(json.dumps(row) + "\r\n\n" for row in ROWS).encode()
     csv = 'ID,ts,Score,format\n007,2026-03-01T01:30:00+02:00,0.02,NO\n7,1772323200,0.5,"a,b"\n'

@@ -192,9 +192,9 @@ def check_batch(
 ) -> tuple["pa.Table", list[Rejected]]:
     """The good rows of a table, and the others with their reasons.
 
-    The good rows have the canonical columns that were sent, always `weight`, and every other column as text, all
-    under lower-case names. `rules` add to or replace the usual ones. A batch that lacks a needed column altogether
-    is refused whole, unless it has no rows.
+    The good rows have the canonical columns that were sent and every other column as text, all under lower-case
+    names. `rules` add to or replace the usual ones. A batch that lacks a needed column altogether is refused whole,
+    unless it has no rows.
     """
     from clickcal.storage.logs.frames import frame_part
 
@@ -217,8 +217,7 @@ def _split(connection: Connection, part: SourcePart, fields: list[Field]) -> tup
     import pyarrow.compute as pc
 
     def checked() -> "pa.Table":
-        weight = ["1::DOUBLE AS weight"] * all(field.name != "weight" for field in fields)
-        return connection.sql(f"FROM {checked_sql(part, fields, weight)}").to_arrow_table()
+        return connection.sql(f"FROM {checked_sql(part, fields)}").to_arrow_table()
 
     fields = [each._replace(rule=TEXT) if is_users_own(connection, part, each) else each for each in fields]
     table = checked()
