@@ -33,7 +33,7 @@ def demo(
     from clickcal.client import Client
     from clickcal.errors import ConflictError
     from clickcal.live.runtime import Runtime
-    from clickcal.replay.story import EVENTFUL_HOURS, tell
+    from clickcal.replay.demo import EVENTFUL_HOURS, run_demo
     from clickcal.replay.streamer import stream
     from clickcal.service.server import serving, wait_for_signal
     from clickcal.settings import load_settings
@@ -52,9 +52,11 @@ def demo(
                 "traffic", {"note": f"A demo on {source.description}, with faults put in on purpose."}
             )
             if not once:
-                narrate(f"Watch it at {url}. The story slows down while there is something to see.\n")
+                narrate(f"Watch it at {url}. The demo slows down while there is something to see.\n")
             steps = stream(client, source, skew=skew, bot=source.bot, fine_hours=EVENTFUL_HOURS)
-            result = tell(client, source, skew, steps, seed=seed, data=settings.data, narrate=narrate, paced=not once)
+            result = run_demo(
+                client, source, skew, steps, seed=seed, data=settings.data, narrate=narrate, paced=not once
+            )
             (print_json if json else _show)(result)
             if once:
                 return

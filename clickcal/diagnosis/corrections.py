@@ -1,4 +1,4 @@
-"""Take the causes found so far out of the chances, so that their echoes in other columns go too."""
+"""Take the causes found so far out of the chances, so that correlated columns show no error either."""
 
 from collections.abc import Sequence
 

@@ -26,7 +26,7 @@ class Breakdown(Result):
 
 
 class Finding(Result):
-    """Rows whose scores are off, and not as the echo of another finding."""
+    """Rows whose scores are off, and not merely through their overlap with another finding."""
 
     text: str
     """One plain sentence."""

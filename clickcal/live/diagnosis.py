@@ -51,7 +51,7 @@ def alert_cause(
 ) -> Finding | None:
     """The likeliest cause of a drift in `segment` that began at `since`, or `None` if no rows stand out.
 
-    All of the model's rows are searched, since the segment may be an echo of the cause.
+    All of the model's rows are searched, since the segment may only overlap the cause.
     """
     with open_model(runtime, model) as state:
         if since >= state.max_event_time:

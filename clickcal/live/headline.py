@@ -28,7 +28,7 @@ RETIRED = Headline(level="unknown", sentence="This model is retired.", detail="I
 
 
 def of_incident(incident: Incident, evidence: IncidentFacts) -> Headline:
-    """For the gravest incident that has not ended."""
+    """For the most severe incident that has not ended."""
     detail: str | None
     if sized := evidence.calibrated or evidence.raw:
         scores = evidence.served if evidence.calibrated else "raw"

@@ -61,7 +61,7 @@ class Incident(Result):
     repaired_by: int | None
     repaired_at: str | None
     alerts: list[AlertStatus]
-    """The gravest first."""
+    """The most severe first."""
     alert_count: int
 
 

@@ -113,7 +113,7 @@ class AlertGroup:
         """Each segment's newest alert of that name, worst first. While the incident lasts, only those that fire."""
         chosen = [each for each in self.alerts if each.name == name and scores in (None, each.scores)]
         newest = {segment_of(each): each for each in chosen if each.ended is None or not self.ongoing}
-        return sorted(newest.values(), key=_gravity, reverse=True)
+        return sorted(newest.values(), key=_severity, reverse=True)
 
     @property
     def leading(self) -> list[Alert]:
@@ -147,7 +147,7 @@ class AlertGroup:
         return Repair(version.version or 0, at, {segment: math.exp(own[index]) for segment, own in totals.items()})
 
 
-def _gravity(alert: Alert) -> tuple[float, float]:
+def _severity(alert: Alert) -> tuple[float, float]:
     return abs(alert.misplaced_clicks or 0), abs(math.log(alert.ratio)) if alert.ratio else math.inf
 
 

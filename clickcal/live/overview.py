@@ -47,9 +47,9 @@ class Overview(Result):
     traffic: str | None
     """A note on where the traffic comes from, which the demo leaves."""
     alerts: list[AlertStatus]
-    """Those that are firing, the gravest first."""
+    """Those that are firing, the most severe first."""
     incidents: list[Incident]
-    """Those that last, the gravest first, and then those of the last week."""
+    """Those that last, the most severe first, and then those of the last week."""
     overall: SegmentRow | None
     verdicts: dict[str, dict[str, int]]
     dimensions: dict[str, int]
@@ -97,7 +97,7 @@ def overview(runtime: Runtime, model: str, window: float | None = None, selectio
         sentence = headline.of_incident(*told[0])
     else:
         sentence = headline.of_verdict(table, length, runtime.registry.outcome(model), live=state.live)
-    # A cause comes before the segments that it drags along, and the alerts name the causes.
+    # A cause comes before the segments that only share its rows, and the alerts name the causes.
     causes = [segment_of(alert) for _, own in told if own.group.ongoing for alert in own.group.leading]
     matches = table.find(causes, selection.dimension, selection.value, selection.search)
     if selection.by and selection.by != BAND:
@@ -132,7 +132,7 @@ def prepare_overviews(runtime: Runtime) -> None:
     for model in runtime.registry.live_models().values():
         if needs_preparing(runtime, model):
             starts, _ = _starts(runtime, model, recent_groups(runtime, model), None)
-            window_table(runtime, model, starts, None, default=True, leeway=0.5)
+            window_table(runtime, model, starts, None, default=True, lag_share=0.5)
 
 
 def _usual_window(runtime: Runtime, model: str) -> float:

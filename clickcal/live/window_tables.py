@@ -50,14 +50,17 @@ def needs_preparing(runtime: Runtime, model: str) -> bool:
 
 
 def window_table(
-    runtime: Runtime, model: str, starts: Mapping[str, float], by: str | None, *, default: bool, leeway: float = 1
+    runtime: Runtime, model: str, starts: Mapping[str, float], by: str | None, *, default: bool, lag_share: float = 1
 ) -> WindowTable:
-    """The `default` table is kept apart from those that readers choose. `leeway` scales how far one may lag."""
+    """The `default` table is kept apart from those that readers choose. `lag_share` scales how far one may lag."""
     basis = by, runtime.dimensions(model), tuple(runtime.registry.exclusions(model))
     rows, end, kept = runtime.events.rows(model), runtime.event_time(model), _kept(runtime, model, default=default)
     if kept and kept.is_large and kept.basis == basis:
         moved = max(abs(start - kept.starts[scores]) for scores, start in starts.items())
-        if max(moved / SLOT, abs(rows / kept.rows - 1) / MAX_GROWTH, (time.monotonic() - kept.made) / MAX_AGE) < leeway:
+        if (
+            max(moved / SLOT, abs(rows / kept.rows - 1) / MAX_GROWTH, (time.monotonic() - kept.made) / MAX_AGE)
+            < lag_share
+        ):
             return kept
 
     def judge() -> WindowTable:

@@ -7,7 +7,7 @@ from clickcal.calibration.sample import Coded
 from clickcal.calibration.segments import Floats, Ints
 from clickcal.gate.report import report
 from clickcal.gate.results import Report
-from clickcal.replay.lineup import MISSING_NUMBERS, UNSEEN_CATEGORY, feature_groups
+from clickcal.replay.audited_models import MISSING_NUMBERS, UNSEEN_CATEGORY, feature_groups
 from clickcal.replay.reference import scored_table
 from clickcal.replay.results import Audit, HardSegment, ModelAudit, PairedDifference, WorstRow
 from clickcal.replay.rows import CriteoRows

@@ -2,7 +2,7 @@
 
 from clickcal.charts import Chart, Section
 from clickcal.charts.cells import figure
-from clickcal.replay.lineup import MANY_MISSING, MISSING_NUMBERS, UNSEEN_CATEGORY
+from clickcal.replay.audited_models import MANY_MISSING, MISSING_NUMBERS, UNSEEN_CATEGORY
 from clickcal.replay.results import PairedDifference, Training
 
 _CALIBRATIONS = {"platt": "global Platt", "isotonic": "global isotonic", "calibrated": "clickcal's map"}

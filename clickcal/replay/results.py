@@ -132,7 +132,7 @@ class BotOutcome(Result):
 
 
 class DemoResult(Result):
-    """A backtest's figures for the whole story, and what came of each of its faults."""
+    """A backtest's figures for the whole demo, and what came of each of its faults."""
 
     source: str
     impressions: Count

@@ -8,9 +8,9 @@ import pyarrow as pa
 from clickcal.api.records import check_seed, keep_run
 from clickcal.replay import audit_report
 from clickcal.replay.audit import RESAMPLES, audit
+from clickcal.replay.audited_models import ROUNDS, SHARES, ChosenModel, audit_scores, split_rows
 from clickcal.replay.criteo import load_criteo
 from clickcal.replay.download import is_official
-from clickcal.replay.lineup import ROUNDS, SHARES, ChosenModel, audit_scores, split_rows
 from clickcal.replay.reference import scored_table
 from clickcal.replay.results import PartSize, Training, TrainingSettings
 from clickcal.replay.simulated_criteo import simulate_criteo

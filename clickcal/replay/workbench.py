@@ -8,8 +8,8 @@ from threadpoolctl import threadpool_limits
 from clickcal.calibration.fitting import fit_map
 from clickcal.calibration.sample import Coded, Sample
 from clickcal.calibration.segments import Floats, Segment
+from clickcal.replay.audited_models import ChosenModel, split_rows
 from clickcal.replay.criteo import load_criteo
-from clickcal.replay.lineup import ChosenModel, split_rows
 from clickcal.replay.results import FaultyScores, HeldOutRow, RowScores
 from clickcal.replay.simulated_criteo import simulate_criteo
 

@@ -100,9 +100,9 @@ def spelled_sql(text: str) -> str:
     return f"CASE WHEN {plain} THEN {text} ELSE nullif(regexp_replace({normal}, {marker}, ''), '') END"
 
 
-def number_sql(column: str, value: Callable[[str], str] = quote) -> str:
+def number_sql(column: str) -> str:
     """A column as a number, whether the relation has it as one or as text. NULL where it is no finite number."""
-    number = f"try_cast({value(column)} AS DOUBLE)"
+    number = f"try_cast({quote(column)} AS DOUBLE)"
     return f"CASE WHEN isfinite({number}) THEN {number} END"
 
 
@@ -120,24 +120,24 @@ def bin_sql(score: str = "score", digits: int = DIGITS) -> str:
     return f"least(CASE {cases} ELSE {within(0)} END, {last})::INTEGER"
 
 
-def segment_sql(dimension: str | Dimension, score: str = "score", *, value: Callable[[str], str] = quote) -> str:
-    """A row's value in a dimension, as `Dimension.segment` spells it. `value` gives the SQL of a column's text."""
+def segment_sql(dimension: str | Dimension, score: str = "score") -> str:
+    """A row's value in a dimension, as `Dimension.segment` spells it."""
     if dimension == OVERALL.dimension:
         return literal(OVERALL.value)
-    parts = [_part_sql(part, score, value) for part in Dimension.parse(dimension).parts]
+    parts = [_part_sql(part, score) for part in Dimension.parse(dimension).parts]
     if len(parts) == 1:
         return parts[0]
     return "(" + " || '+' || ".join(rf"replace(replace({part}, '\', '\\'), '+', '\+')" for part in parts) + ")"
 
 
-def _part_sql(part: Part, score: str, value: Callable[[str], str]) -> str:
+def _part_sql(part: Part, score: str) -> str:
     if part.name == BAND:
         return f"[{', '.join(map(literal, BAND_NAMES))}][{(band_of_bin + 1).tolist()}[{bin_sql(score)} + 1]]"
     if part.ranges is None:
-        return f"coalesce({value(part.column)}, {literal(MISSING)})"
+        return f"coalesce({quote(part.column)}, {literal(MISSING)})"
     # A list, so that the text is cast once and not at every edge.
     index = " + ".join(["1", *(f"(x >= {edge:.17e})::INTEGER" for edge in part.ranges.edges)])
-    place = f"list_transform([{number_sql(part.column, value)}], lambda x: {index})[1]"
+    place = f"list_transform([{number_sql(part.column)}], lambda x: {index})[1]"
     return f"coalesce([{', '.join(map(literal, part.ranges.names))}][{place}], {literal(MISSING)})"
 
 

@@ -9,8 +9,8 @@ from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 import clickcal
 from clickcal.replay import audit_report, training
 from clickcal.replay.audit import paired_differences
+from clickcal.replay.audited_models import SHARES, split_rows
 from clickcal.replay.criteo import load_criteo
-from clickcal.replay.lineup import SHARES, split_rows
 from clickcal.replay.results import PairedDifference
 from clickcal.replay.simulated_criteo import simulate_criteo
 

@@ -149,10 +149,10 @@ class LinearEffect(Effect):
                 share = self.information * other._response[other.partition.segments_at(self.partition.examples)]
             else:
                 taken = other.information * np.minimum(other.information * other._response, 1)
-                soaked = sums_by(
+                absorbed = sums_by(
                     self.partition.segments_at(other.partition.examples), taken[:, 0], self.partition.count
                 )
-                share = soaked[:, None] / (self.information + TINY)
+                share = absorbed[:, None] / (self.information + TINY)
             share = np.minimum(share, POLICY.max_shared_information)
             odds = odds + share / (1 - share)
         return 1 / (1 + odds)

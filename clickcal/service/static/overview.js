@@ -96,7 +96,7 @@ function savingsCard() {
   return { element, update };
 }
 
-// The segment whose past tells most: that of the gravest incident, one that fails, or that of a past incident.
+// The segment whose past tells most: that of the most severe incident, one that fails, or that of a past incident.
 function focusOf({ incidents, start, segments: [first] }) {
   const failing = [first?.raw, first?.calibrated].some((own) => own?.verdict === "fail") && first;
   const named = (chosen) => incidents.filter(chosen).flatMap(({ segments }) => segments);

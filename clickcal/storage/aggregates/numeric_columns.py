@@ -37,8 +37,8 @@ def _could_be_numeric(values: Iterable[str]) -> bool:
 def _sample_sql(grouper: Grouper, column: str) -> str:
     sizes = gather(grouper.relation, "SELECT count(*) AS size FROM _log")
     ((rows,),) = grouper.connection.execute(f"SELECT sum(size) FROM {sizes}").fetchall()
-    luck = f"hash(hash(score::FLOAT, try_cast({grouper.number(column)} AS FLOAT)))"
-    return f"{luck} <= {2**64 // max(int(rows) // SAMPLE_ROWS, 1) - 1}"
+    draw = f"hash(hash(score::FLOAT, try_cast({grouper.number(column)} AS FLOAT)))"
+    return f"{draw} <= {2**64 // max(int(rows) // SAMPLE_ROWS, 1) - 1}"
 
 
 def bid_ranges(grouper: Grouper) -> Ranges | None:

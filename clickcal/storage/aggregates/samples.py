@@ -54,8 +54,8 @@ def sample_rows(
         identity = "id, ts, score" if {"id", "ts"} <= {*present} else "row_number() OVER (), score"
         query = (
             f"SELECT {', '.join(values)}, {weight} / _chance AS weight FROM (SELECT *,"
-            f" {_chance_sql(totals, size, weight)} AS _chance, hash(hash({identity})) / {2**64:e} AS _luck FROM _log)"
-            " WHERE _luck < _chance"
+            f" {_chance_sql(totals, size, weight)} AS _chance, hash(hash({identity})) / {2**64:e} AS _draw FROM _log)"
+            " WHERE _draw < _chance"
         )
     table = connection.sql(f"FROM {gather(relation, query)}").to_arrow_table()
     segments = {

@@ -110,8 +110,8 @@ class SampledLog:
             miss = f"{count} * {(limit - for_clicks) / max(total - clicks, 1):e}"
             source = (
                 f"(FROM (SELECT *, least(if(clicked::BOOLEAN, {click}, {miss}), 1) AS _share,"
-                f" hash(hash(row_number() OVER ())) / {2**64:e} AS _luck FROM {self._relation} WHERE {self._counted})"
-                " WHERE _luck < _share)"
+                f" hash(hash(row_number() OVER ())) / {2**64:e} AS _draw FROM {self._relation} WHERE {self._counted})"
+                " WHERE _draw < _share)"
             )
         values = {
             "chance": self._chance,

@@ -87,11 +87,11 @@ def auction_rows(
     values += [f"{number_sql(name)} AS _{name}" for name in numbers]
     values += ["request AS _request"] * ("request" in log.columns)
     values += ['coalesce("user", _row::VARCHAR) AS _user'] * ("user" in log.columns)
-    luck = f"hash(hash({'request' if 'request' in log.columns else '_row'}, {seed}))"
-    order = ["ts"] * ("ts" in log.columns) + ["_row" if priced or "request" in log.columns else luck]
+    draw = f"hash(hash({'request' if 'request' in log.columns else '_row'}, {seed}))"
+    order = ["ts"] * ("ts" in log.columns) + ["_row" if priced or "request" in log.columns else draw]
     table = log.connection.sql(
         f"SELECT {', '.join(values)} FROM (SELECT *, row_number() OVER () AS _row FROM {log.relation}"
-        f" WHERE weight > 0 AND {usable}) WHERE {luck} / {2**64:e} <= {share:e} ORDER BY {', '.join(order)}"
+        f" WHERE weight > 0 AND {usable}) WHERE {draw} / {2**64:e} <= {share:e} ORDER BY {', '.join(order)}"
     ).to_arrow_table()
     rows = Sample(
         table["score"].to_numpy(),

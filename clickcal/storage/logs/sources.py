@@ -23,13 +23,12 @@ class OpenedSource(NamedTuple):
     files: int
 
 
-def open_source(connection: Connection, source: Any, headings: Headings, name: str = "The table") -> OpenedSource:
-    """`name` is what messages call a frame."""
+def open_source(connection: Connection, source: Any, headings: Headings) -> OpenedSource:
     files = files_of(source)
     if files is None:
         from clickcal.storage.logs.frames import frame_part
 
-        found = [([frame_part(connection, source, headings, name)], 0)]
+        found = [([frame_part(connection, source, headings, "The table")], 0)]
     else:
         found = list(_read_files(connection, downloaded(files, headings), headings))
     parts = [with_nested(connection, part, headings.paths) for parts, _ in found for part in parts if part.types]

@@ -7,17 +7,17 @@ from clickcal.client import Client
 from clickcal.times import parse_time
 
 
-class Reporter:
-    """It tells every alert on the traffic, and the map versions that mattered in one of the `dimensions`."""
+class EventLog:
+    """Every alert on the traffic, and the map versions that mattered in one of the `dimensions`."""
 
     def __init__(self, client: Client, model: str, dimensions: Container[str]) -> None:
         self._client, self._model, self._dimensions = client, model, dimensions
-        self._told: set[Hashable] = set()
+        self._seen: set[Hashable] = set()
 
-    def news(self) -> list[tuple[float, str]]:
+    def new_events(self) -> list[tuple[float, str]]:
         """Each event once, with its event time, oldest first."""
-        events = {key: (parse_time(at), text) for key, at, text in self._events() if at and key not in self._told}
-        self._told.update(events)
+        events = {key: (parse_time(at), text) for key, at, text in self._events() if at and key not in self._seen}
+        self._seen.update(events)
         return sorted(events.values(), key=lambda event: event[0])
 
     def _events(self) -> Iterator[tuple[Hashable, str | None, str]]:

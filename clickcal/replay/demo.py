@@ -14,7 +14,7 @@ from clickcal.auction import report as auction_report
 from clickcal.calibration.sample import Coded
 from clickcal.calibration.segments import OVERALL, Segment
 from clickcal.client import Client
-from clickcal.replay.news import Reporter
+from clickcal.replay.event_log import EventLog
 from clickcal.replay.results import BotOutcome, DemoResult, SegmentRatios
 from clickcal.replay.sources import BOT_HOUR, HOURS, SKEW_HOUR, Bot, Skew, Source
 from clickcal.replay.streamer import Step
@@ -24,12 +24,12 @@ CANDIDATES = {"skewed": "raw", "skewed_calibrated": "calibrated"}
 """What the gate judges, over the last day: the skewed model as it is, and behind the maps that it was served with."""
 EVENTFUL_HOURS = (SKEW_HOUR, SKEW_HOUR + 1, BOT_HOUR, BOT_HOUR + 1)
 """These are sent five minutes at a time."""
-STEP_PAUSE, NEWS_PAUSE = 1.0, 5.0
-"""Seconds that a paced story waits after each step of those hours, and after one with news."""
+STEP_PAUSE, EVENT_PAUSE = 1.0, 5.0
+"""Seconds that a paced demo waits after each step of those hours, and after one with an event."""
 REPAIRED = 0.05
 
 
-def tell(
+def run_demo(
     client: Client,
     source: Source,
     skew: Skew,
@@ -40,24 +40,24 @@ def tell(
     narrate: Callable[[str], None],
     paced: bool,
 ) -> DemoResult:
-    """Take the story's hours from a stream, saying what happens as it does, and judge the result."""
+    """Take the demo's hours from a stream, saying what happens as it does, and judge the result."""
     faults = {SKEW_HOUR: f"Its scores go wrong: {skew}."}
     if source.bot:
         faults |= {BOT_HOUR: f"A bot starts to click on {source.bot}.", BOT_HOUR + 1: "The bot stops."}
     dimensions = {skew.dimension, *([source.bot.dimension] if source.bot else [])}
-    skewed, reporter = [], Reporter(client, source.model, {*dimensions, OVERALL.dimension})
+    skewed, event_log = [], EventLog(client, source.model, {*dimensions, OVERALL.dimension})
     narrate(f"{_hour(0)}  The model serves {source.description}.")
     for step in steps:
-        news = [(step.hours - (step.time - at) / HOUR, text) for at, text in reporter.news()]
-        news += [(hour, text) for hour, text in faults.items() if hour == step.hours]
-        for hour, text in news:
+        events = [(step.hours - (step.time - at) / HOUR, text) for at, text in event_log.new_events()]
+        events += [(hour, text) for hour, text in faults.items() if hour == step.hours]
+        for hour, text in events:
             narrate(f"{_hour(hour)}  {text}")
         if step.hours > SKEW_HOUR:
             skewed.append(
                 step.rows.filter(["score", "served", "clicked", "truth", *dimensions]).assign(hours=step.hours)
             )
         if paced and int(step.hours) in EVENTFUL_HOURS:
-            time.sleep(NEWS_PAUSE if news else STEP_PAUSE)
+            time.sleep(EVENT_PAUSE if events else STEP_PAUSE)
         if step.hours > HOURS:
             break
 
