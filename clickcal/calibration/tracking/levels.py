@@ -159,12 +159,16 @@ class Branch:
                 break
         rate = expit(logits) * rows.exposure
         fit = rows.weight @ np.log(np.where(rows.clicked, rate, 1 - rate)) / dispersion[WHOLE]
+        return self._with(overall, segments, dimensions), float(fit - sum(costs.values()))
+
+    def _with(self, overall: Filters, segments: Filters, dimensions: Ints) -> "Branch":
+        """With these filters, and the significance that they give."""
         chances = 1 - segments.weight[modes.NO_ERROR]
         # The series at `OTHER` gets no rows, so it shows what the prior alone has come to.
         unobserved, chances[OTHER] = float(chances[OTHER]), 1 - overall.weight[modes.NO_ERROR, 0]
         variances = segments.covariance[modes.STEADY, :, 0, 0]
         significance = self.significance.step(chances, dimensions, unobserved, variances < variances[OTHER] / 2)
-        return Branch(overall, segments, self.pivot, significance), float(fit - sum(costs.values()))
+        return Branch(overall, segments, self.pivot, significance)
 
     def after(self, step: ScoreStep, *, moved: bool) -> "Branch":
         """The state just after a step in the scores.
@@ -180,7 +184,8 @@ class Branch:
         overall = _shifted(self.overall, OVERALL_MODES, np.array([level]), variance[:1] * moved)
         change[SLOPE], variance[SLOPE] = gain / step.scale - gain, step.scale_variance
         segments = _shifted(self.segments, SEGMENT_MODES, change, variance) if moved else self.segments
-        return Branch(overall, segments, pivot, self.significance).jumped(JUMP_AT_STEP * (variance > 0), modes.JUMP)
+        branch = replace(self, pivot=pivot)._with(overall, segments, self.significance.dimensions)
+        return branch.jumped(JUMP_AT_STEP * (variance > 0), modes.JUMP)
 
     def jumped(self, chances: Floats, mode: int) -> "Branch":
         """With these chances of a jump, by the segments' numbers. That of the whole also applies to the slope."""
