@@ -107,6 +107,25 @@ def released(factor, length, *, until_start=False, only=None):
     return apply
 
 
+def only_in(dimension, values, fault):
+    """The fault of the clicks, on these segments alone."""
+
+    def apply(rows, start, rng):
+        lag = fault(rows, start, rng)["click_lag"]
+        return rows.assign(click_lag=lag.where(rows[dimension].isin(values), rows["click_lag"]))
+
+    return apply
+
+
+def together(*faults):
+    def apply(rows, start, rng):
+        for fault in faults:
+            rows = fault(rows, start, rng)
+        return rows
+
+    return apply
+
+
 def default_zero(share):
     def apply(rows, start, rng):
         return rows.assign(label=np.where((rows["hour"] >= start) & (rng.random(len(rows)) < share), 0, rows["label"]))
@@ -159,11 +178,35 @@ def random_fault(rng):
     return name, kinds[name]()
 
 
-def schedule(seed, hours=20, per_hour=10_000):
+def random_segment_fault(rng):
+    """Half of the time, a fault of one format or of up to five publishers, which changes them by more than ×1.5."""
+    if rng.random() < 0.5:
+        return random_fault(rng)
+    share, hours, format_ = rng.uniform(0.5, 1), rng.uniform(1, 6), rng.choice(SEGMENTS["format"][0])
+    publishers = rng.choice(SEGMENTS["publisher"][0], rng.integers(1, 6), replace=False).tolist()
+    dimension, values = ("format", [format_]) if rng.random() < 0.4 else ("publisher", publishers)
+    where = " and ".join(values)
+    kinds = {
+        f"lost on {where}": lambda: only_in(dimension, values, lost(share, hours)),
+        f"held on {where}": lambda: only_in(dimension, values, held(share, hours)),
+        f"lagging on {where}": lambda: only_in(dimension, values, lagging(1, rng.uniform(0.5, 2))),
+        f"loads on {where}": lambda: only_in(dimension, values, loads(1)),
+        f"bots on {' and '.join(publishers)}": lambda: together(
+            *(bot(int(hours * 10 ** rng.uniform(1.8, 2.6)), each, hours) for each in publishers)
+        ),
+        f"release on {format_}": lambda: released(
+            10 ** (rng.choice([-1, 1]) * rng.uniform(0.3, 1)), hours, only=format_
+        ),
+    }
+    name = rng.choice(list(kinds))
+    return name, kinds[name]()
+
+
+def schedule(seed, hours=20, per_hour=10_000, draw=random_fault):
     """One to three faults, which begin between the eighth hour and the fourteenth. Returns their names and the rows."""
     rng, rows, names = np.random.default_rng([seed, 4]), calm(hours, seed, per_hour), []
     for _ in range(rng.integers(1, 4)):
-        (name, fault), start = random_fault(rng), rng.uniform(0.4, 0.7) * hours
+        (name, fault), start = draw(rng), rng.uniform(0.4, 0.7) * hours
         rows, names = fault(rows, start, rng), [*names, f"{name} at {start:.1f}"]
     return names, rows.sort_values("ts", ignore_index=True)
 

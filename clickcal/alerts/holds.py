@@ -18,9 +18,10 @@ import numpy as np
 
 from clickcal.alerts.history import History, best_run, deviance
 from clickcal.calibration.completeness import ExcludedRange
-from clickcal.calibration.segments import Floats, Segment
+from clickcal.calibration.segments import OVERALL, Floats, Segment
+from clickcal.calibration.tracking.score_steps import ScoreStep
 from clickcal.calibration.tracking.segment_index import WHOLE, SegmentIndex
-from clickcal.times import DAY
+from clickcal.times import DAY, MINUTE
 
 
 class StepPolicy(NamedTuple):
@@ -38,12 +39,12 @@ class StepPolicy(NamedTuple):
 
 
 OVERALL_POLICY = StepPolicy(size=math.log(1.14), moderate=math.log(1.06), to_suspect=3.5, to_hold=11.5, bins_before=9)
-SEGMENT_POLICY = StepPolicy(size=math.log(1.5), moderate=math.log(1.25), to_suspect=5.5, to_hold=10.3, bins_before=24)
+SEGMENT_POLICY = StepPolicy(size=math.log(1.5), moderate=math.log(1.25), to_suspect=5.5, to_hold=11.5, bins_before=24)
 BEYOND_MODERATE = 4.0
 """The evidence that a step is more than moderate."""
-SHORTFALL = 2.5
+SHORTFALL = 1.5
 """The further evidence that too few clicks need. Lost clicks add up over hours, whereas a bot may soon be gone."""
-KEPT_OUT = 2.5
+KEPT_OUT = 3.5
 """A stretch that has ended stays out, with no alert, if it is no more than this short of a hold."""
 TO_END = 5.0
 """The evidence that the clicks are back to normal."""
@@ -57,7 +58,7 @@ WIDEST_FORECAST = 0.06
 """A forecast with a larger standard deviation is only uninformed, and the earlier clicks make up for that."""
 STALLED = 0.15
 """With less than this share of their clicks, the clicks have nearly stopped."""
-_REFERENCE_BINS, _PRIOR_CLICKS, _MOST_SUSPECTS = 24, 5, 6
+_REFERENCE_BINS, _PRIOR_CLICKS, _MOST_SUSPECTS, _SAME_TIME = 24, 5, 20, 20 * MINUTE
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Hold:
     """In excess of what a hold needs."""
     confirmed: bool
     alerted: float | None = None
+    judged_at: float = 0.0
+    """The end of the history on which it was last judged."""
 
     @classmethod
     def of_range(cls, gap: ExcludedRange) -> "Hold":
@@ -87,9 +90,25 @@ class Hold:
     def is_kept_out(self) -> bool:
         return self.confirmed or (self.end is not None and self.evidence >= -KEPT_OUT)
 
+    def overlaps(self, other: "Hold") -> bool:
+        return self.start < (other.end or math.inf) and other.start < (self.end or math.inf)
+
+    def may_seem_ended_by(self, other: "Hold") -> bool:
+        """Whether a step the other way, in a segment that shares its rows, began just when this one seemed to end."""
+        is_opposite = (other.factor > 1) != (self.factor > 1)
+        shares_rows = other.segment.dimension != self.segment.dimension and other.segment != OVERALL
+        return is_opposite and shares_rows and abs(other.start - (self.end or math.inf)) < _SAME_TIME
+
     @property
     def range(self) -> ExcludedRange:
         return ExcludedRange(self.segment, self.start, self.end, "gap" if self.factor < STALLED else "held")
+
+
+class Part(NamedTuple):
+    """Some segments of one dimension, and the size of their step."""
+
+    dimension: str
+    size: float
 
 
 @dataclass(frozen=True)
@@ -101,13 +120,13 @@ class HoldDetector:
     overdispersion: float
     forecast_variance: float
     """Of the tracker's overall level."""
-    decided_step: float = 0.0
-    """The time of the last step in the scores whose effect on the clicks is known."""
+    decided_steps: Sequence[ScoreStep] = ()
+    """The steps in the scores whose effect on the clicks is known."""
     new_feed: bool = False
     """Whether the click feed is too young to have shown how late it runs. Missing clicks are then suspect at once."""
 
     def find(self, holds: Sequence[Hold], since: float) -> list[Hold]:
-        """The suspect stretches outside these holds that reach past `since`. Only one at a time is kept out."""
+        """The suspect stretches outside these holds that reach past `since`."""
         history = self.history
         # A thin segment can show a step only by a burst of clicks.
         lately = history.clicks[max(history.bins(since).start - _REFERENCE_BINS, 0) :].sum(axis=0)
@@ -125,22 +144,20 @@ class HoldDetector:
         cusum = total[..., recent:] - np.minimum(np.minimum.accumulate(total[..., recent:], axis=2), lowest)
         needed = np.where(is_whole[:, 0], OVERALL_POLICY.to_suspect, SEGMENT_POLICY.to_suspect)
         best = cusum.max(axis=2, initial=0) / (needed * self.overdispersion * history.unit[numbers])
-        found = []
-        for side, row in np.argwhere(best > 0.9):
+        found: list[Hold] = []
+        for row, side in np.argwhere(best.T > 0.9)[::-1]:  # the whole comes last
             if numbers[row] == WHOLE or (best > best[side, row]).sum() < _MOST_SUSPECTS:
                 end = recent + int(cusum[side, row].argmax()) + 1
                 first = int(np.append(0, total[side, row, :end]).argmin())
-                found += self._suspect(numbers[row], clicks[row], fitted[row], slice(first, end))
-        # A step of the whole shows in every segment, and a large one in a segment shows in the others.
-        found.sort(key=lambda hold: (hold.segment != self.index[WHOLE], -hold.evidence))
-        kept = next((hold for hold in found if hold.is_kept_out and not self._is_echo(hold, found[0])), None)
-        return [hold if hold is kept else replace(hold, confirmed=False, evidence=-math.inf) for hold in found]
+                found += self._suspect(numbers[row], clicks[row], fitted[row], slice(first, end), found)
+        # A step of the whole shows in every segment, and a large one in a segment shows in the other dimensions. So
+        # only the segments of one dimension are held at a time, and the rest are judged again without their rows.
+        found.sort(key=lambda hold: (hold.segment != OVERALL, -hold.evidence))
+        kept = [hold for hold in found if hold.is_kept_out and not _is_echo(hold, found[0])]
+        kept = [hold for hold in kept if hold is kept[0] or hold.segment.dimension == kept[0].segment.dimension]
+        return [hold if hold in kept else replace(hold, confirmed=False, evidence=-math.inf) for hold in found]
 
-    def _is_echo(self, hold: Hold, strongest: Hold) -> bool:
-        overlaps = hold.start < (strongest.end or math.inf) and strongest.start < (hold.end or math.inf)
-        return hold is not strongest and overlaps and (hold.factor > 1) == (strongest.factor > 1)
-
-    def _suspect(self, number: int, clicks: Floats, fitted: Floats, bins: slice) -> list[Hold]:
+    def _suspect(self, number: int, clicks: Floats, fitted: Floats, bins: slice, found: list[Hold]) -> list[Hold]:
         history, policy = self.history, OVERALL_POLICY if number == WHOLE else SEGMENT_POLICY
         bins, is_open = self._extent(number, clicks, fitted, bins)
         count, expected, unit = clicks[bins].sum(), fitted[bins].sum(), self._unit(number, bins)
@@ -151,12 +168,13 @@ class HoldDetector:
             ratio = (clicks[seen].sum() + _PRIOR_CLICKS * unit) / (fitted[seen].sum() + _PRIOR_CLICKS * unit)
             variance = unit / (fitted[seen].sum() + _PRIOR_CLICKS * unit)
             recent = seen[-_REFERENCE_BINS:]
+            recent = recent[history.edges[recent] >= max((step.time for step in self.decided_steps), default=0)]
             others = [
                 sums[bins, number].sum() * fitted[recent].sum() / sums[recent, number].sum()
+                if len(recent)
+                else expected
                 for sums in (history.impressions, history.raw)
             ]
-            if number == WHOLE and self.decided_step >= history.edges[recent[0]]:
-                others = [expected]
             expected = np.clip(count, ratio * min(expected, *others), ratio * max(expected, *others))
             if number == WHOLE:
                 days = (history.edges[bins.stop] - history.edges[bins.start]) / DAY
@@ -173,8 +191,19 @@ class HoldDetector:
         if abs(size) < policy.size or hold.evidence < policy.to_suspect:
             return []
         abruptness = self._abruptness(number, clicks, fitted, bins)
-        if (may_hold and abruptness < -ABRUPT / 2) or (number == WHOLE and not self._is_everywhere(bins, size)):
+        if may_hold and abruptness < -ABRUPT / 2:
             return []
+        if number == WHOLE and (part := self._stepped_part(bins, size)):
+            # What is left once the suspect segments of that dimension are taken out must be suspect by itself.
+            hold = replace(hold, **self._times(bins, is_open))
+            own = {each.segment for each in found if each.segment.dimension == part.dimension and each.overlaps(hold)}
+            numbers = [self.index.number(segment) for segment in own]
+            count -= history.clicks[bins, numbers].sum()
+            expected *= 1 - history.fitted[bins, numbers].sum() / fitted[bins].sum()
+            hold = replace(hold, clicks=count, expected=expected, evidence=float(deviance(count, expected) / unit))
+            size = math.log(hold.factor)
+            if part.size < SEGMENT_POLICY.size or abs(size) < policy.size or hold.evidence < policy.to_suspect:
+                return []
         peers = len(self.index.numbers_in(hold.segment.dimension))
         needed = policy.to_hold + math.log(peers) + SHORTFALL * (size < 0 and number != WHOLE)
         hold = replace(hold, evidence=hold.evidence - needed if may_hold else -math.inf)
@@ -185,8 +214,11 @@ class HoldDetector:
         )
         return [replace(hold, confirmed=bool(confirmed), **self._times(bins, is_open))]
 
-    def reviewed(self, hold: Hold) -> Hold | None:
-        """The hold by today's counts: ended, shortened as late clicks come, or `None` if nothing is left of it."""
+    def reviewed(self, hold: Hold, holds: Sequence[Hold] = ()) -> Hold | None:
+        """The hold by today's counts: ended, shortened as late clicks come, or `None` if nothing is left of it.
+
+        A segment is judged against the rest of the traffic where that is among the `holds` too.
+        """
         history, number = self.history, self.index.number(hold.segment)
         within = history.bins(hold.start, hold.end)
         if hold.alerted is None and hold.start >= history.edges[max(len(history.edges) - 3, 0)] > history.edges[0]:
@@ -197,7 +229,9 @@ class HoldDetector:
         clicks, fitted = (np.zeros(len(history.edges) - 1) for _ in range(2))
         clicks[within], fitted[within] = history.clicks[within, number], history.fitted[within, number]
         if not fitted.any():
-            return hold
+            return None  # other holds have all of its rows
+        for whole in (each for each in holds if each.segment == OVERALL != hold.segment):
+            fitted[history.bins(whole.start, whole.end)] *= whole.factor
         bins, is_open = self._extent(number, clicks, fitted, slice(*best_run(_evidence(clicks, fitted, hold.factor))))
         bins = slice(bins.start, len(clicks) if is_open else bins.stop)
         count, expected = clicks[bins].sum(), fitted[bins].sum()
@@ -212,10 +246,22 @@ class HoldDetector:
         return replace(now, start=start, end=hold.end or now.end)
 
     def agrees_with_scores(self, hold: Hold) -> bool:
-        """Whether the clicks stepped to what the raw scores say, as when a fault that the map had learned ends."""
-        bins, number = self.history.bins(hold.start, hold.end), self.index.number(hold.segment)
-        clicks, raw = self.history.clicks[bins, number].sum(), self.history.raw[bins, number].sum()
-        return bool(deviance(clicks, raw) < deviance(clicks, self.history.fitted[bins, number].sum()) / 10)
+        """Whether the clicks stepped to what the raw scores say.
+
+        They do when a fault that the map had learned ends, and where a segment's part in a step of the scores was real
+        although the rest was not. A correction that is owed to a large step at another time is not given up so.
+        """
+        history, number = self.history, self.index.number(hold.segment)
+        bins, correction = history.bins(hold.start, hold.end), 1.0
+        if near := [step.time for step in self.decided_steps if abs(step.time - hold.start) < _SAME_TIME]:
+            before = history.bins(near[0] - DAY / 4, near[0] - _SAME_TIME)
+            correction = (history.fitted[before, number].sum() + 1) / (history.raw[before, number].sum() + 1)
+        elif any(step.is_large for step in self.decided_steps):
+            return False
+        clicks, raw, fitted = (sums[bins, number] for sums in (history.clicks, history.raw, history.fitted))
+        step = deviance(clicks.sum(), fitted.sum())
+        gain = deviance(clicks, fitted).sum() - deviance(clicks, raw * correction).sum()
+        return bool(gain > 0.9 * step)
 
     def shortfall_before(self, hold: Hold, time: float) -> float:
         """The evidence that clicks are missing from before `time`. Those of labelled rows cannot merely be late."""
@@ -245,7 +291,7 @@ class HoldDetector:
         """A bin more on each side, in which the step may have begun or ended part of the way through."""
         edges = self.history.edges
         end = None if is_open else float(edges[min(bins.stop + 1, len(edges) - 1)])
-        return {"start": float(edges[max(bins.start - 1, 0)]), "end": end}
+        return {"start": float(edges[max(bins.start - 1, 0)]), "end": end, "judged_at": float(edges[-1])}
 
     def _abruptness(self, number: int, clicks: Floats, fitted: Floats, bins: slice) -> float:
         """The log likelihood of a step over these bins, less that of the best trend which sets in up to 12 h before."""
@@ -258,12 +304,13 @@ class HoldDetector:
         step = excess[own].sum() ** 2 / (2 * fitted[own].sum() + 1e-12)
         return float(step - (slope * pull - slope**2 * information / 2).max()) / self._unit(number, bins)
 
-    def _is_everywhere(self, bins: slice, size: float) -> bool:
-        """Whether a step of the whole explains the clicks as well as a larger step in a part of any one dimension."""
+    def _stepped_part(self, bins: slice, size: float) -> Part | None:
+        """The dimension in a part of which a larger step explains the clicks better than a step of the whole does."""
         clicks, fitted = self.history.clicks[bins].sum(axis=0), self.history.fitted[bins].sum(axis=0)
         unit, names = self._unit(WHOLE, bins), np.array([each and each.dimension for each in self.index.segments])
         whole, tracked = deviance(clicks[WHOLE], fitted[WHOLE]) / unit, self.index.is_tracked & (fitted > 0)
-        for name in set(names[tracked]) - {names[WHOLE]}:
+        best, part = whole + np.maximum(1, 0.02 * whole), None
+        for name in sorted(set(names[tracked]) - {names[WHOLE]}):
             own = tracked & (names == name)
             count, expected = clicks[own], fitted[own]
             worst = (deviance(count, expected) * (np.sign(count - expected) == np.sign(size))).argmax()
@@ -271,10 +318,14 @@ class HoldDetector:
             gains = _evidence(count, expected, factors[:, None]) / unit
             shares = np.array([1 / (len(count) + 1), 0.5])[:, None, None]
             each = np.logaddexp(np.log1p(-shares), np.log(shares) + gains).sum(axis=2)
-            part = np.logaddexp.reduce(each.ravel()) - math.log(each.size)
-            if part > whole + np.maximum(1, 0.02 * whole):
-                return False
-        return True
+            if (evidence := np.logaddexp.reduce(each.ravel()) - math.log(each.size)) > best:
+                best, part = evidence, Part(name, abs(math.log(factors[each.max(axis=0).argmax()])))
+        return part
+
+
+def _is_echo(hold: Hold, strongest: Hold) -> bool:
+    is_apart = hold.segment.dimension == strongest.segment.dimension
+    return not is_apart and hold.overlaps(strongest) and (hold.factor > 1) == (strongest.factor > 1)
 
 
 def _evidence(clicks: Floats, expected: Floats, factor: Floats | float) -> Floats:

@@ -12,7 +12,7 @@ from clickcal.calibration.fitting.weights import dispersion
 from clickcal.calibration.impressions import Bools, Impressions
 from clickcal.calibration.maps import Calibrator, logit
 from clickcal.calibration.sample import Sample
-from clickcal.calibration.segments import Floats, Ints, Segment
+from clickcal.calibration.segments import OVERALL, Floats, Ints, Segment
 from clickcal.calibration.tracking.levels import Observations
 from clickcal.calibration.tracking.segment_index import NEW, OTHER, WHOLE, IsNew, SegmentIndex
 
@@ -82,15 +82,19 @@ def summed(
     holds: Sequence[ExcludedRange],
     is_new: IsNew | None,
 ) -> History:
-    """`fitted` is each row's rate by the tracker. A held row counts only in the segment that holds it."""
+    """`fitted` is each row's rate by the tracker.
+
+    A held row counts only in the segment that holds it: the last one held, and the whole only if there is no other.
+    """
     rows, terms = observed.rows, observed.terms
     raw = observed.members(index, is_new, rows.score)
     served = [index.codes(spec, rows, rows.served) for spec in index.untracked]
-    inside = [rows_within(rows, [hold], index.dimensions) for hold in holds]
-    if inside:
-        count, owner = np.sum(inside, axis=0), np.array([index.number(hold.segment) for hold in holds]) @ inside
-        raw = np.where((count == 0) | ((count == 1) & (raw == owner)), raw, OTHER)
-        served = [np.where(count == 0, codes, OTHER) for codes in served]
+    if holds:
+        owner = np.full(len(rows), -1)
+        for hold in sorted(holds, key=lambda hold: hold.segment != OVERALL):
+            owner[rows_within(rows, [hold], index.dimensions)] = index.number(hold.segment)
+        raw = np.where((owner < 0) | (raw == owner), raw, OTHER)
+        served = [np.where(owner < 0, codes, OTHER) for codes in served]
 
     size, bins = len(index), len(edges) - 1
     exposed, clicks = rows.weight * terms.exposure, rows.weight * terms.clicked

@@ -26,8 +26,11 @@ from clickcal.calibration.tracking.modes import time_features
 from clickcal.calibration.tracking.score_steps import ScoreStep
 from clickcal.calibration.tracking.segment_index import WHOLE, IsNew, SegmentIndex
 from clickcal.monitor.binning import Observed, summed
+from clickcal.times import HOUR
 
 BLOCK_BINS = 6
+_ACCEPTED_FOR = HOUR
+"""For this long after an accepted step, its size is too uncertain for a forecast."""
 
 
 class Acceptance(NamedTuple):
@@ -47,8 +50,11 @@ class Account:
     suspected: Sequence[ExcludedRange] = ()
     excluded: Sequence[ExcludedRange] = ()
 
-    def marks(self) -> set[tuple[Any, ...]]:
-        """Tuples that begin with a time, and differ from that time on where two accounts do."""
+    def differences(self, other: "Account") -> list[float]:
+        """The times at which something begins or ends in only one of the two."""
+        return [mark[0] for mark in self._marks() ^ other._marks()]
+
+    def _marks(self) -> set[tuple[Any, ...]]:
         marks: set[tuple[Any, ...]] = {(step.time, step.sized_at) for step in self.steps}
         marks |= {(each.time, each.segment) for each in self.accepted}
         for kind, ranges in enumerate((self.held, self.suspected, self.excluded)):
@@ -108,12 +114,12 @@ class Follower:
         while self.blocks and self.tracker.time > time:
             self.tracker = self.blocks.pop().before
 
-    def revise(self, account: Account) -> bool:
-        """Take up a new account, and say whether it changes anything."""
-        changed = [mark[0] for mark in self.account.marks() ^ account.marks() if mark[0] >= self.start]
+    def revise(self, account: Account) -> float:
+        """Take up a new account. Returns the time from which it differs, or infinity."""
+        changed = min((time for time in self.account.differences(account) if time >= self.start), default=math.inf)
         self.account = account
-        self.rewind(min(changed, default=math.inf))
-        return bool(changed)
+        self.rewind(changed)
+        return changed
 
     def note_late(self, arrivals: Arrivals, lag: float) -> float:
         """Rewind if enough has come for settled blocks to move an estimate. Returns what came for before the first."""
@@ -162,22 +168,30 @@ class Follower:
     ) -> Pass:
         """Update the settled tracker by the rows in these bins, a block or so at a time.
 
-        The history's fitted clicks are those that the tracker expected beforehand or, with `learned`, afterwards.
+        The history's fitted clicks are those that the settled tracker expects, so that a step in these rows cannot hide
+        by being learned. With `learned`, they are those that it expects after each block.
         """
         account, rows, terms = self.account, observed.rows, observed.terms
         unit = observed.dispersion()
         unusable = is_extreme(rows.score) | rows_within(rows, [*account.held, *account.suspected], index.dimensions)
         tracker, fitted, all_levels = self.tracker.resized(len(index)), np.empty(len(rows)), []
         cuts = [*edges[: max(len(edges) - BLOCK_BINS, 1) : BLOCK_BINS].tolist(), float(edges[-1])]
+        settled = tracker
         for start, end in _stretches(cuts, account):
             own = slice(*rows.ts.searchsorted((start, end)))
             part, features = terms.take(own), time_features((start + end) / 2, end - start)
             before = apply_events(tracker, start, account, index).predicted(end)
+            if start == edges[0]:
+                settled = before
+            elif not learned:
+                settled = apply_events(replace(settled, time=start, log_odds=tracker.log_odds), start, account, index)
             dispersion = overdispersion * _segment_dispersion(part.codes, unit, part.weight, own, len(index))
             tracker = before.updated(part.take(~unusable[own]) if unusable[own].any() else part, features, dispersion)
             branch = -1 if tracker.log_odds + account.prior_log_odds(tracker) > 0 else 0
             all_levels.append((start, tracker.branches[branch].levels(features, significant=True)))
-            levels = (tracker if learned else before).branches[branch].levels(features)
+            if learned or any(0 <= start - each.time < _ACCEPTED_FOR for each in account.accepted):
+                settled = tracker
+            levels = settled.branches[branch].levels(features)
             fitted[own] = expit(part.base + levels.at(part.raw, part.codes))
         return Pass(tracker, summed(observed, fitted, unit, edges, index, account.held, is_new), all_levels)
 

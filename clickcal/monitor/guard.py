@@ -15,8 +15,8 @@ from clickcal.monitor.inputs import Situation
 from clickcal.monitor.scores import is_among
 from clickcal.times import DAY
 
-OVERDUE_EVIDENCE = 10.0
-"""Missing clicks may only be late, so they page once those older than `click_lag` give this much evidence alone."""
+OVERDUE_LAGS, OVERDUE_EVIDENCE = 2, 10.0
+"""Missing clicks may only be late. They page once those older than so many `click_lag` give this evidence alone."""
 _USERS_KEPT, _USER_MEMORY = 1000, 2 * DAY
 
 
@@ -39,19 +39,28 @@ class Guard:
     def ignored(self) -> list[int]:
         return [each.user for each in self.users]
 
-    def review(self, detector: HoldDetector, situation: Situation, since: float, now: float) -> None:
-        """Bring the holds up to date with the detector's history, and look for new ones from `since` on."""
+    def review(self, detector: HoldDetector, situation: Situation, since: float, now: float, through: float) -> None:
+        """Bring the holds up to date with the detector's history, and look for new ones from `since` on.
+
+        Those that were last judged on a history that reached past `through` are left as they are.
+        """
         settings, holds = situation.settings, []
-        patience = max(settings.click_lag, situation.completeness.feed.lateness)
-        for hold in filter(None, map(detector.reviewed, self.holds)):
+        patience = max(OVERDUE_LAGS * settings.click_lag, situation.completeness.feed.lateness)
+        judged = [hold if hold.judged_at > through else detector.reviewed(hold, self.holds) for hold in self.holds]
+        found = detector.find([*filter(None, judged)], since)
+        for before, hold in zip(self.holds, judged, strict=True):
+            if hold is None:
+                continue
+            if before.end is None and any(hold.may_seem_ended_by(each) for each in found):
+                hold = replace(hold, end=None)
             # A feed that has stopped is never taken for a real change by itself.
             has_lasted = now - hold.start >= settings.accept_after and hold.factor >= STALLED
             if hold.end is None and has_lasted:
                 self.accepted.append(Acceptance(hold.segment, hold.start))
             elif hold.end is None or hold.end > now - settings.retention:
                 holds.append(hold)
-        self.suspicions = []
-        for hold in detector.find(holds, since):
+        self.suspicions = [hold for hold in self.suspicions if hold.judged_at > through]
+        for hold in found:
             if any(each.segment == hold.segment and abs(each.time - hold.start) < DAY / 48 for each in self.accepted):
                 continue
             if hold.end is None and detector.agrees_with_scores(hold):
@@ -61,6 +70,7 @@ class Guard:
         self.holds = [
             replace(hold, alerted=now)
             if hold.confirmed
+            and hold.judged_at <= through
             and hold.alerted is None
             and (_is_urgent(hold) or detector.shortfall_before(hold, now - patience) >= OVERDUE_EVIDENCE)
             else hold

@@ -1,6 +1,7 @@
 """Following one model's traffic: its scores, then its clicks as far as they are complete and believed."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -16,14 +17,14 @@ from clickcal.calibration.maps import Calibrator, expit, logit
 from clickcal.calibration.segments import OVERALL, Dimension
 from clickcal.calibration.tracking.levels import NO_LEVELS, Levels, Tracker
 from clickcal.calibration.tracking.modes import time_features
-from clickcal.calibration.tracking.score_steps import StepDetector
+from clickcal.calibration.tracking.score_steps import ScoreStep, StepDetector
 from clickcal.calibration.tracking.segment_index import WHOLE, SegmentIndex, cohort_test
 from clickcal.monitor.binning import Observed
 from clickcal.monitor.follower import BLOCK_BINS, Account, Follower, Pass
 from clickcal.monitor.guard import Guard
 from clickcal.monitor.inputs import Situation
 from clickcal.monitor.scores import ScoreWatch
-from clickcal.monitor.side_evidence import side_log_odds
+from clickcal.monitor.side_evidence import side_log_odds, unchecked_size
 from clickcal.times import DAY, HOUR, SLOT
 
 SETTLED_SHARE = 0.9
@@ -35,7 +36,7 @@ CATCH_UP = 3 * DAY
 """A new monitor goes back this far, or two windows."""
 NEW_FEED_LAGS = 2.25
 """For this many times `click_lag`, a new feed may be running late without having shown it."""
-_ROWS, _PASSES, _SIDE_EVIDENCE_FOR, _DECIDED = 200_000, 4, 6 * HOUR, 4
+_ROWS, _LOOKAHEAD, _PASSES, _SIDE_EVIDENCE_FOR, _DECIDED = 200_000, 4, 5, 6 * HOUR, 4
 
 
 @dataclass
@@ -99,24 +100,36 @@ class Tracking:
         follower.rewind(watermark - lag / 2)
         if end <= follower.tracker.time:
             return
-        is_last = False
-        while not is_last:
-            self._revise(situation)
-            horizon = follower.tracker.time + 4 * block
+        passes: Counter[float] = Counter()
+        self._revise(situation)
+        while True:
+            horizon = follower.tracker.time + _LOOKAHEAD * block
             horizon, is_last = (end, True) if horizon > end - lag else (horizon, False)
-            if is_last or horizon > self.reviewed_through:
+            # No block is settled before it has been searched for faults as it is now, since that would hide them.
+            if is_last or horizon > self.changed_from:
                 now = situation.now if is_last else horizon
-                self._review(situation, base, horizon, now)
-                self.reviewed_through, self.changed_from = max(self.reviewed_through, horizon), horizon
-                yield now
+                self._look_ahead(situation, base, horizon)
+                passes[horizon] += 1
+                if passes[horizon] < _PASSES:
+                    self._review(situation, now, is_last=is_last)
+                    if self._revise(situation):
+                        continue
+                self.changed_from = horizon
+                if is_last or horizon > self.reviewed_through:
+                    self.reviewed_through = max(self.reviewed_through, horizon)
+                    yield now
             while follower.tracker.time + block <= min(end - lag, horizon - block * (not is_last)):
                 self._settle(situation, base, end - lag, kept)
+            if is_last:
+                return
 
     def _revise(self, situation: Situation) -> bool:
-        guard, excluded = self.guard, situation.completeness.excluded
-        return self.follower.revise(
-            Account([*self.scores.steps], [*guard.accepted], guard.held, guard.suspected, excluded)
-        )
+        """Tell the tracker what is known now, and say whether that is news."""
+        follower, guard, excluded = self.follower, self.guard, situation.completeness.excluded
+        account = Account([*self.scores.steps], [*guard.accepted], guard.held, follower.account.suspected, excluded)
+        # A suspicion only keeps rows from the tracker. Any other change also changes what the search for faults sees.
+        self.changed_from = min(self.changed_from, changed := follower.revise(account))
+        return min(changed, follower.revise(replace(account, suspected=guard.suspected))) < math.inf
 
     def observe(self, situation: Situation, base: Calibrator, start: float, end: float, limit: int = _ROWS) -> Observed:
         """The rows of this time, without excluded ranges and ignored users."""
@@ -146,32 +159,33 @@ class Tracking:
             edges = np.array([start, resumed])
         self.follower.settle(self._go_over(situation, base, edges, learned=True), kept)
 
-    def _review(self, situation: Situation, base: Calibrator, horizon: float, now: float) -> None:
-        """Go over the unsettled rows, and again for as long as that changes which clicks are believed."""
-        follower, width = self.follower, bin_width(situation)
+    def _look_ahead(self, situation: Situation, base: Calibrator, horizon: float) -> None:
+        """Go over the unsettled rows up to this time."""
+        follower = self.follower
+        edges = np.append(np.arange(follower.tracker.time, horizon - 1e-3, bin_width(situation)), horizon)
+        edges = edges if len(edges) > 1 else np.array([follower.tracker.time, horizon])
+        self.newest = self._go_over(situation, base, edges, learned=False)
+        self.history = follower.history(self.newest.history, len(self.index))
+
+    def _review(self, situation: Situation, now: float, *, is_last: bool) -> None:
+        """Decide which clicks of the history are believed."""
+        assert self.newest is not None
+        follower, after, horizon = self.follower, self.newest.after, float(self.history.edges[-1])
+        if not follower.blocks or follower.tracker.time > self._measured_at:
+            self.overdispersion, self._measured_at = self.history.overdispersion(), follower.tracker.time + HOUR
+        steps = [step for step in self.scores.steps if step.time < horizon and not step.is_empty]
         age = situation.now - situation.traffic.first
         is_young = self.watched_from_start and age < NEW_FEED_LAGS * situation.settings.click_lag
-        for passes_left in reversed(range(_PASSES)):
-            edges = np.append(np.arange(follower.tracker.time, horizon - 1e-3, width), horizon)
-            edges = edges if len(edges) > 1 else np.array([follower.tracker.time, horizon])
-            self.newest = self._go_over(situation, base, edges, learned=False)
-            self.history = follower.history(self.newest.history, len(self.index))
-            if not passes_left:
-                break
-            if not follower.blocks or follower.tracker.time > self._measured_at:
-                self.overdispersion, self._measured_at = self.history.overdispersion(), follower.tracker.time + HOUR
-            forecast = follower.tracker.branches[0].overall.variance(time_features(horizon))
-            after = self.newest.after
-            odds = after.log_odds + follower.account.prior_log_odds(after)
-            decided = (after.step_time or 0.0) * (abs(odds) > _DECIDED)
-            new_feed = is_young and situation.completeness.awaits_clicks
-            detector = HoldDetector(self.history, self.index, self.dispersion, float(forecast[0]), decided, new_feed)
-            self.guard.review(detector, situation, min(self.changed_from, horizon) - BLOCK_BINS * width, now)
-            settled = follower.tracker.time
-            if not self._revise(situation):
-                break
-            while follower.tracker.time + BLOCK_BINS * width <= settled:
-                self._settle(situation, base, settled, MOST_BLOCKS)
+        detector = HoldDetector(
+            self.history,
+            self.index,
+            self.dispersion,
+            float(follower.tracker.branches[0].overall.variance(time_features(horizon))[0]),
+            steps[: len(steps) - (abs(after.log_odds + follower.account.prior_log_odds(after)) <= _DECIDED)],
+            is_young and situation.completeness.awaits_clicks,
+        )
+        since = min(self.changed_from, horizon) - BLOCK_BINS * bin_width(situation)
+        self.guard.review(detector, situation, since, now, through=math.inf if is_last else horizon)
 
     def forecast(self, situation: Situation, base: Calibrator) -> Levels:
         """The levels to serve until the next run."""
@@ -181,22 +195,31 @@ class Tracking:
         tracker = self.follower.projected(self.newest.after.resized(len(self.index)), now, self.index)
         if len(tracker.branches) > 1 and tracker.step_time and now - tracker.step_time < _SIDE_EVIDENCE_FOR:
             at = [step.time for step in steps].index(tracker.step_time)
-            steps[at] = replace(steps[at], side_log_odds=self._side_log_odds(situation, base, tracker, steps[at].time))
+            steps[at] = self._with_side_evidence(situation, base, tracker, steps[at])
             account = self.follower.account = replace(account, steps=[*steps])
         return tracker.forecast(now + SLOT / 2, account.prior_log_odds(tracker))
 
-    def _side_log_odds(self, situation: Situation, base: Calibrator, tracker: Tracker, time: float) -> float:
+    def _with_side_evidence(
+        self, situation: Situation, base: Calibrator, tracker: Tracker, step: ScoreStep
+    ) -> ScoreStep:
+        """With what can be said of the step where its rows' clicks are late, missing or not believed."""
         known, end = situation.completeness, float(self.history.edges[-1])
-        ranges = (*self.guard.held, *self.guard.suspected)
-        doubted = [each for each in ranges if each.segment == OVERALL and (each.end or math.inf) > time]
-        if not doubted and known.feed.lateness < SLOT:
-            return 0.0
-        earlier = max((step.time for step in self.scores.steps if step.time < time), default=0)
-        rows = situation.traffic.rows(max(time - HOUR, earlier), situation.now + 1, _ROWS)
-        rows = rows.take((rows.ts >= end) | rows_within(rows, doubted, ()))
+        doubted = [each for each in (*self.guard.held, *self.guard.suspected) if (each.end or math.inf) > step.time]
+        if not doubted and end > situation.now - SLOT:
+            return replace(step, side_log_odds=0.0, unchecked_size=0.0)
+        earlier = max((each.time for each in self.scores.steps if each.time < step.time), default=0)
+        rows = situation.traffic.rows(max(step.time - HOUR, earlier), situation.now + 1, _ROWS)
+        stayed, moved = (branch.levels(time_features(step.time)) for branch in tracker.branches)
+        after = Observed.unlabelled(rows.during(step.time, math.inf), self.index, base)
+        unchecked = (after.rows.ts >= end) | rows_within(after.rows, doubted, self.index.dimensions)
+        step = replace(step, side_log_odds=0.0, unchecked_size=unchecked_size(after, unchecked, stayed, moved))
+        everywhere = [each for each in doubted if each.segment == OVERALL]
+        if not everywhere and known.feed.lateness < SLOT:
+            return step
+        in_segments = rows_within(rows, [each for each in doubted if each.segment != OVERALL], self.index.dimensions)
+        rows = rows.take(((rows.ts >= end) | rows_within(rows, everywhere, ())) & ~in_segments)
         observed = Observed.of(rows, known, self.index, base, through=min(known.feed.last_click, situation.now))
-        stayed, moved = (branch.levels(time_features(time)) for branch in tracker.branches)
-        return side_log_odds(observed, time, stayed, moved)
+        return replace(step, side_log_odds=side_log_odds(observed, step.time, stayed, moved))
 
     def past_levels(self) -> list[tuple[float, Levels]]:
         settled = [each for block in self.follower.blocks for each in block.levels]

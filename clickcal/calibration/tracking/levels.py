@@ -29,6 +29,8 @@ from clickcal.times import DAY
 
 JUMP_AT_STEP = 0.1
 """The chance that a step in the scores comes with a further jump, which the scores do not show."""
+UNDOING_LOG_ODDS = 3.0
+"""For a step that takes the error back to about zero, as a rollback does: a real change would seldom be just that."""
 DECIDED = 8.0
 """The log odds at which the weaker branch is dropped. After a day it is dropped anyway."""
 LINEAR_CHANGE, MAX_SWEEPS = 0.08, 5
@@ -251,7 +253,13 @@ class Tracker:
     def split(self, step: ScoreStep, prior_log_odds: float) -> "Tracker":
         """At a new step in the scores. `prior_log_odds` is for the step before it, which is decided now."""
         branch = self.likeliest(prior_log_odds)
-        return Tracker(self.time, (branch.after(step, moved=False), branch.after(step, moved=True)), 0.0, step.time)
+        branches = branch.after(step, moved=False), branch.after(step, moved=True)
+        stayed, moved = (each.levels(time_features(self.time)) for each in branches)
+        stepped = widened(step.offsets, len(moved.offsets)) != 0
+        before, after = (
+            np.linalg.norm(each.overall * stepped[WHOLE] + each.offsets[stepped]) for each in (stayed, moved)
+        )
+        return Tracker(self.time, branches, UNDOING_LOG_ODDS * bool(after < before / 3), step.time)
 
     def accepting(self, number: int) -> "Tracker":
         """Ready to follow a step of any size in this segment's clicks."""

@@ -25,6 +25,8 @@ STEP_SD = 0.15
 """The prior spread of an offset that has changed, which is widened to the size of a larger one."""
 LARGE_STEP = 0.4
 """Real click rates seldom step by more than this on the logit, so a step of all scores beyond it is likely an error."""
+LARGE_UNCHECKED_STEP = 0.25
+"""The same where no clicks will soon tell, so that waiting for them gains nothing."""
 _SPREAD = OTHER
 """The series of the log standard deviation takes the number that no segment has."""
 _MEMORY = DAY // SLOT
@@ -57,6 +59,8 @@ class ScoreStep:
     sized_at: float = 0.0
     side_log_odds: float = 0.0
     """What clicks that cannot be relied on yet say about whether the error moved."""
+    unchecked_size: float = 0.0
+    """Its size in the traffic whose clicks cannot be relied on."""
     is_timed: bool = False
     """Whether its time is known, from `version`."""
     follows_map: bool = False
@@ -82,8 +86,9 @@ class ScoreStep:
 
     @property
     def prior_log_odds(self) -> float:
-        """That the error moved with the scores. Without clicks, only a very large step of all scores is followed."""
-        return min((self.offsets[WHOLE] / LARGE_STEP) ** 2 / 2 - 0.5, 5.0) + self.side_log_odds
+        """That the error moved with the scores, before the believed clicks are counted."""
+        size = max(abs(self.offsets[WHOLE]) / LARGE_STEP, self.unchecked_size / LARGE_UNCHECKED_STEP)
+        return min(size**2 / 2 - 0.5, 5.0) + self.side_log_odds
 
 
 class Suspect(NamedTuple):
