@@ -46,8 +46,8 @@ SHORTFALL = 1.5
 """The further evidence that too few clicks need. Lost clicks add up over hours, whereas a bot may soon be gone."""
 KEPT_OUT = 3.5
 """A stretch that has ended stays out, with no alert, if it is no more than this short of a hold."""
-TO_END = 5.0
-"""The evidence that the clicks are back to normal."""
+TO_END, BINS_TO_END = 5.0, 4
+"""The evidence that the clicks are back to normal, and the bins in which a bot that makes them seem so is found."""
 FASTEST_TREND = 0.08 / 12
 """A change of up to this much a bin is gradual."""
 ABRUPT = 2.0
@@ -92,12 +92,6 @@ class Hold:
 
     def overlaps(self, other: "Hold") -> bool:
         return self.start < (other.end or math.inf) and other.start < (self.end or math.inf)
-
-    def may_seem_ended_by(self, other: "Hold") -> bool:
-        """Whether a step the other way, in a segment that shares its rows, began just when this one seemed to end."""
-        is_opposite = (other.factor > 1) != (self.factor > 1)
-        shares_rows = other.segment.dimension != self.segment.dimension and other.segment != OVERALL
-        return is_opposite and shares_rows and abs(other.start - (self.end or math.inf)) < _SAME_TIME
 
     @property
     def range(self) -> ExcludedRange:
@@ -233,7 +227,7 @@ class HoldDetector:
         for whole in (each for each in holds if each.segment == OVERALL != hold.segment):
             fitted[history.bins(whole.start, whole.end)] *= whole.factor
         bins, is_open = self._extent(number, clicks, fitted, slice(*best_run(_evidence(clicks, fitted, hold.factor))))
-        bins = slice(bins.start, len(clicks) if is_open else bins.stop)
+        bins = slice(bins.start, len(clicks) if is_open and hold.end is None else bins.stop)
         count, expected = clicks[bins].sum(), fitted[bins].sum()
         now = replace(hold, clicks=count, expected=expected, **self._times(bins, is_open and hold.end is None))
         policy = OVERALL_POLICY if number == WHOLE else SEGMENT_POLICY
@@ -283,9 +277,8 @@ class HoldDetector:
         evidence = _evidence(clicks, fitted, (clicks[bins].sum() + 0.5) / (fitted[bins].sum() + 0.5))
         earliest = max(bins.start - _REFERENCE_BINS, 0)
         first, end = (earliest + each for each in best_run(evidence[earliest:]))
-        if -evidence[end:].sum() < TO_END * self._unit(number, bins):
-            return slice(first, end), True
-        return slice(first, end), False
+        is_open = len(evidence) - end < BINS_TO_END or -evidence[end:].sum() < TO_END * self._unit(number, bins)
+        return slice(first, end), bool(is_open)
 
     def _times(self, bins: slice, is_open: bool) -> dict[str, Any]:
         """A bin more on each side, in which the step may have begun or ended part of the way through."""

@@ -84,17 +84,19 @@ def summed(
 ) -> History:
     """`fitted` is each row's rate by the tracker.
 
-    A held row counts only in the segment that holds it: the last one held, and the whole only if there is no other.
+    A held row counts only in the segment that holds it, or else in the whole, and nowhere if two segments do.
     """
     rows, terms = observed.rows, observed.terms
     raw = observed.members(index, is_new, rows.score)
     served = [index.codes(spec, rows, rows.served) for spec in index.untracked]
     if holds:
-        owner = np.full(len(rows), -1)
-        for hold in sorted(holds, key=lambda hold: hold.segment != OVERALL):
-            owner[rows_within(rows, [hold], index.dimensions)] = index.number(hold.segment)
-        raw = np.where((owner < 0) | (raw == owner), raw, OTHER)
-        served = [np.where(owner < 0, codes, OTHER) for codes in served]
+        count, owner = np.zeros((2, len(rows)), np.intp)
+        for segment in {hold.segment for hold in holds}:
+            inside = rows_within(rows, [hold for hold in holds if hold.segment == segment], index.dimensions)
+            count, owner = count + inside, owner + index.number(segment) * inside
+        in_segments = count - rows_within(rows, [hold for hold in holds if hold.segment == OVERALL], ())
+        raw = np.where((count == 0) | ((in_segments <= 1) & (raw == owner)), raw, OTHER)
+        served = [np.where(count == 0, codes, OTHER) for codes in served]
 
     size, bins = len(index), len(edges) - 1
     exposed, clicks = rows.weight * terms.exposure, rows.weight * terms.clicked

@@ -46,13 +46,8 @@ class Guard:
         """
         settings, holds = situation.settings, []
         patience = max(OVERDUE_LAGS * settings.click_lag, situation.completeness.feed.lateness)
-        judged = [hold if hold.judged_at > through else detector.reviewed(hold, self.holds) for hold in self.holds]
-        found = detector.find([*filter(None, judged)], since)
-        for before, hold in zip(self.holds, judged, strict=True):
-            if hold is None:
-                continue
-            if before.end is None and any(hold.may_seem_ended_by(each) for each in found):
-                hold = replace(hold, end=None)
+        judged = (hold if hold.judged_at > through else detector.reviewed(hold, self.holds) for hold in self.holds)
+        for hold in filter(None, judged):
             # A feed that has stopped is never taken for a real change by itself.
             has_lasted = now - hold.start >= settings.accept_after and hold.factor >= STALLED
             if hold.end is None and has_lasted:
@@ -60,7 +55,7 @@ class Guard:
             elif hold.end is None or hold.end > now - settings.retention:
                 holds.append(hold)
         self.suspicions = [hold for hold in self.suspicions if hold.judged_at > through]
-        for hold in found:
+        for hold in detector.find(holds, since):
             if any(each.segment == hold.segment and abs(each.time - hold.start) < DAY / 48 for each in self.accepted):
                 continue
             if hold.end is None and detector.agrees_with_scores(hold):

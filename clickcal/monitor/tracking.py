@@ -36,7 +36,7 @@ CATCH_UP = 3 * DAY
 """A new monitor goes back this far, or two windows."""
 NEW_FEED_LAGS = 2.25
 """For this many times `click_lag`, a new feed may be running late without having shown it."""
-_ROWS, _LOOKAHEAD, _PASSES, _SIDE_EVIDENCE_FOR, _DECIDED = 200_000, 4, 5, 6 * HOUR, 4
+_ROWS, _LOOKAHEAD, _PASSES, _SIDE_EVIDENCE_FOR, _DECIDED = 200_000, 4, 6, 6 * HOUR, 4
 
 
 @dataclass
@@ -111,7 +111,9 @@ class Tracking:
                 self._look_ahead(situation, base, horizon)
                 passes[horizon] += 1
                 if passes[horizon] < _PASSES:
-                    self._review(situation, now, is_last=is_last)
+                    # Where the passes do not come to agree, the last ones only add to what is not believed.
+                    through = -math.inf if passes[horizon] >= _PASSES - 2 else math.inf if is_last else horizon
+                    self._review(situation, now, through)
                     if self._revise(situation):
                         continue
                 self.changed_from = horizon
@@ -167,7 +169,7 @@ class Tracking:
         self.newest = self._go_over(situation, base, edges, learned=False)
         self.history = follower.history(self.newest.history, len(self.index))
 
-    def _review(self, situation: Situation, now: float, *, is_last: bool) -> None:
+    def _review(self, situation: Situation, now: float, through: float) -> None:
         """Decide which clicks of the history are believed."""
         assert self.newest is not None
         follower, after, horizon = self.follower, self.newest.after, float(self.history.edges[-1])
@@ -185,7 +187,7 @@ class Tracking:
             is_young and situation.completeness.awaits_clicks,
         )
         since = min(self.changed_from, horizon) - BLOCK_BINS * bin_width(situation)
-        self.guard.review(detector, situation, since, now, through=math.inf if is_last else horizon)
+        self.guard.review(detector, situation, since, now, through)
 
     def forecast(self, situation: Situation, base: Calibrator) -> Levels:
         """The levels to serve until the next run."""

@@ -28,7 +28,7 @@ LEVEL_MODES = (
     LevelMode(0.01, 0.1, 0.07, 0.0, 1 / 100, 10),  # a slow random walk
     LevelMode(0.01, 0.1, 0.18, 0.0, 1 / 100, 5),  # a fast one
     LevelMode(0.01, 0.3, 0.002, 0.18, 1 / 30, 0.15),  # a jump in the last hours
-    LevelMode(0.02, 1.2, 0.002, 0.9, 1 / 300, 0.005),  # a large one in the last minutes
+    LevelMode(0.02, 1.2, 0.002, 0.9, 0.0, 0.005),  # a large one, in a new series or once it is accepted
     LevelMode(1e-6, 0.3, 0.002, 0.0, 0.0, 0.5),  # either, a while ago
     LevelMode(0.18, 0.06, 0.002, 0.0, 0.0, np.inf),  # a small steady error
 )
@@ -65,12 +65,10 @@ def _overall_modes(level: Modes) -> Modes:
     within = np.eye(cycles)
     gained = np.maximum(_CYCLES[None] - _CYCLES[:, None], 0) * _CYCLE_SD**2
     entry = [np.kron(within[..., None], level.entry), np.kron(gained, np.ones((levels, levels, 1)))]
-    rates = level.rates.copy()
-    rates[:, LARGE_JUMP] /= 10  # a large step of all clicks at once is far more often a fault
     return Modes(
         states(level.free, _CYCLES),
         states(level.diffusion, _CYCLES * (_CYCLE_DAILY_SD * _CYCLE_SD) ** 2),
-        np.kron(within, rates) + np.kron(_CYCLE_RATES, np.eye(levels)),
+        np.kron(within, level.rates) + np.kron(_CYCLE_RATES, np.eye(levels)),
         np.concatenate(entry, axis=2),
         np.kron(_CYCLE_PRIOR, level.prior),
         states(level.prior_variance, _CYCLES * _CYCLE_SD**2),
