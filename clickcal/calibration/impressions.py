@@ -14,6 +14,14 @@ Bools = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 
 
+def positions(rows: NDArray[Any] | slice) -> NDArray[Any] | slice:
+    """The quickest way to pick these rows from many arrays: a slice where a mask allows it, and else their numbers."""
+    if isinstance(rows, slice) or rows.dtype != bool:
+        return rows
+    (chosen,) = rows.nonzero()
+    return slice(chosen[0], chosen[-1] + 1) if len(chosen) and chosen[-1] - chosen[0] < len(chosen) else chosen
+
+
 @dataclass(frozen=True)
 class Impressions:
     """Rows in order of `ts`, with the clicks received so far. Where they are a sample, `weight` makes up for that."""
@@ -34,9 +42,14 @@ class Impressions:
     def __len__(self) -> int:
         return len(self.ts)
 
-    def take(self, rows: NDArray[Any] | slice) -> "Impressions":
-        arrays = {name: values[rows] for name, values in vars(self).items() if name != "columns"}
-        return Impressions(**arrays, columns={name: Coded(c.codes[rows], c.values) for name, c in self.columns.items()})
+    def take(self, rows: NDArray[Any] | slice, **changes: Any) -> "Impressions":
+        """These rows, with any arrays that are given in place of their own."""
+        rows = positions(rows)
+        arrays = {
+            name: values[rows] for name, values in vars(self).items() if name != "columns" and name not in changes
+        }
+        columns = {name: Coded(codes[rows], values) for name, (codes, values) in self.columns.items()}
+        return Impressions(**arrays, **changes, columns=columns)
 
     def during(self, start: float, end: float) -> "Impressions":
         return self.take(slice(*self.ts.searchsorted((start, end))))

@@ -1,7 +1,6 @@
 """Recorded rows, shown only as far as they had arrived by a moment."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +20,8 @@ class RecordedTraffic:
         (self._clicked,) = np.isfinite(click_arrived).nonzero()
         self._click_order = self._clicked[np.argsort(click_arrived[self._clicked], kind="stable")]
         self._sorted_click_arrived, self._clicked_ts = click_arrived[self._click_order], rows.ts[self._clicked]
-        self._predicted = np.cumsum([rows.weight * rows.score * rows.awaited, rows.weight * rows.score], axis=1)
+        predicted = rows.weight * rows.score
+        self._predicted = np.cumsum(predicted * rows.awaited), np.cumsum(predicted)
         self._is_punctual = bool((arrived == rows.ts).all())
         self._old: tuple[float, set[Segment]] = (-np.inf, set())
         self.clock, self.first, self.newest = -np.inf, np.inf, -np.inf
@@ -44,7 +44,7 @@ class RecordedTraffic:
     def awaited_share(self, start: float) -> float:
         """Of the clicks predicted since this time."""
         first, end = self.all.ts.searchsorted((start, self.clock))
-        awaited, predicted = self._predicted[:, end - 1] - (self._predicted[:, first - 1] if first else 0)
+        awaited, predicted = (sums[end - 1] - (sums[first - 1] if first else 0) for sums in self._predicted)
         return float(awaited / predicted) if predicted > 0 else 0.0
 
     def rows(self, start: float, end: float, limit: int) -> Impressions:
@@ -52,16 +52,14 @@ class RecordedTraffic:
         clicked = self._click_arrived[span] < self.clock
         there = None if self._is_punctual else self._arrived[span] < self.clock
         if len(clicked) <= limit and (there is None or there.all()):
-            rows = self.all.take(span)
-            return replace(rows, click=np.where(clicked, rows.click, np.inf))
+            return self.all.take(span, click=np.where(clicked, self.all.click[span], np.inf))
         rates = sampling_rates(len(clicked), int(clicked.sum()), limit)
         kept = self._luck[span] < rates[1]
         kept[clicked] = self._luck[span][clicked] < rates[0]
         (chosen,) = (kept if there is None else kept & there).nonzero()
-        rows, clicked = self.all.take(chosen + span.start), clicked[chosen]
-        return replace(
-            rows, click=np.where(clicked, rows.click, np.inf), weight=rows.weight / np.where(clicked, *rates)
-        )
+        clicked, chosen = clicked[chosen], chosen + span.start
+        click, weight = np.where(clicked, self.all.click[chosen], np.inf), self.all.weight[chosen]
+        return self.all.take(chosen, click=click, weight=weight / np.where(clicked, *rates))
 
     def clicked_rows(self, start: float, limit: int) -> Impressions:
         chosen = self._clicked[slice(*self._clicked_ts.searchsorted((start, self.clock)))]

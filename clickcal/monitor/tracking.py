@@ -83,7 +83,9 @@ class Tracking:
         settled, earlier = self.follower.tracker.time, self.follower.note_late(arrivals, settling_lag(situation))
         if self.follower.tracker.time < settled:
             self.changed_from = min(self.changed_from, self.follower.tracker.time)
-        return earlier > 5 + sum(each.history.fitted[:, WHOLE].sum() for each in self.follower.blocks) / 4
+        return (
+            earlier > 0 and earlier > 5 + sum(each.history.fitted[:, WHOLE].sum() for each in self.follower.blocks) / 4
+        )
 
     def advance(self, situation: Situation, start: Calibrator, base: Calibrator) -> Iterator[float]:
         """Go up to the watermark. Yields the event time whenever `history` is further than ever, and at the end."""

@@ -6,11 +6,11 @@ probability at fixed rates, and their Gaussians are merged by their first two mo
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from clickcal.calibration.segments import Floats
+from clickcal.calibration.segments import Floats, Ints
 
 _TINY = 1e-30
 
@@ -61,21 +61,20 @@ class Filters:
     mean: Floats
     covariance: Floats
 
-    def take(self, series: Any) -> "Filters":
-        return Filters(self.weight[:, series], self.mean[:, series], self.covariance[:, series])
+    def take(self, series: Ints) -> "Filters":
+        return Filters(self.weight.take(series, 1), self.mean.take(series, 1), self.covariance.take(series, 1))
 
-    def put(self, series: Any, other: "Filters") -> "Filters":
-        arrays = [array.copy() for array in vars(self).values()]
-        for array, values in zip(arrays, vars(other).values(), strict=True):
-            array[:, series] = values
-        return Filters(*arrays)
+    def put(self, series: Ints, other: "Filters") -> "Filters":
+        weight, mean, covariance = self.weight.copy(), self.mean.copy(), self.covariance.copy()
+        weight[:, series], mean[:, series], covariance[:, series] = other.weight, other.mean, other.covariance
+        return Filters(weight, mean, covariance)
 
     def value(self, features: Floats) -> Floats:
         """Each series' posterior mean of features · state."""
-        return (self.weight * (self.mean @ features)).sum(axis=0)
+        return np.vecdot(self.weight, _dot(self.mean, features), axis=0)
 
     def variance(self, features: Floats) -> Floats:
-        square = (self.mean @ features) ** 2 + self.covariance @ features @ features
+        square = _dot(self.mean, features) ** 2 + _dot(_dot(self.covariance, features), features)
         return np.maximum((self.weight * square).sum(axis=0) - self.value(features) ** 2, 0)
 
     def switched(self, modes: Modes, switch: Switch, chance: Floats | None = None, days: float = 0.0) -> "Filters":
@@ -113,8 +112,8 @@ class Filters:
         `gradient` and `precision` are its first and negative second derivative at the value `at`. Also returns the
         log marginal likelihood, less the log likelihood at `at`, summed over the series.
         """
-        gain = self.covariance @ features
-        spread, offset = gain @ features, self.mean @ features - at
+        gain = _dot(self.covariance, features)
+        spread, offset = _dot(gain, features), _dot(self.mean, features) - at
         shrink = 1 / (1 + precision * spread)
         pull = gradient - precision * offset
         log_weight = np.log(self.weight) + offset * (gradient + pull) / 2
@@ -127,3 +126,10 @@ class Filters:
             self.mean + gain * (shrink * pull)[..., None],
             self.covariance - gain[..., None] * gain[..., None, :] * (precision * shrink)[..., None, None],
         ), float((most + np.log(total)).sum())
+
+
+def _dot(array: Floats, features: Floats) -> Floats:
+    """`array @ features` as one product, and not one for each of many tiny matrices. The first feature is 1."""
+    return (
+        array[..., 0] if len(features) == 1 else (array.reshape(-1, len(features)) @ features).reshape(array.shape[:-1])
+    )

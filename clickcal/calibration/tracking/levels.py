@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickcal.calibration.impressions import Bools
+from clickcal.calibration.impressions import Bools, positions
 from clickcal.calibration.maps import expit
 from clickcal.calibration.ratios import sums_by
 from clickcal.calibration.segments import Floats, Ints
@@ -54,7 +54,8 @@ class Observations(NamedTuple):
     codes: Ints
 
     def take(self, rows: slice | Bools) -> "Observations":
-        return Observations._make(array[..., rows] for array in self)
+        at = positions(rows)
+        return Observations._make(array[..., at] if isinstance(at, slice) else array.take(at, -1) for array in self)
 
 
 class Levels(NamedTuple):
@@ -66,8 +67,12 @@ class Levels(NamedTuple):
     offsets: Floats
 
     def at(self, raw: Floats, codes: Ints) -> Floats:
-        offsets = widened(self.offsets, max(len(self.offsets), codes.max(initial=0) + 1))
-        return self.overall + self.slope * (raw - self.pivot) + offsets.take(codes).sum(axis=0)
+        total = self.slope * raw + (self.overall - self.slope * self.pivot)
+        if self.offsets.any():
+            offsets = np.append(self.offsets, 0)  # for the numbers that were given out since
+            for own in codes:
+                total += offsets.take(own, mode="clip")
+        return total
 
     def around(self, pivot: float) -> "Levels":
         """The same function, stated at another pivot."""
