@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clickcal.calibration.completeness import ClickFeed, assess_completeness
-from clickcal.calibration.maps import expit
+from clickcal.calibration.maps import Calibrator, expit
 from clickcal.calibration.segments import Floats, parse_dimensions, with_ranges
 from clickcal.live.cache import VersionedCache
-from clickcal.live.map_catalog import NO_MAP
 from clickcal.monitor.alert_book import TrafficAlert
 from clickcal.monitor.inputs import Situation
 from clickcal.monitor.monitor import Monitor
@@ -46,15 +45,14 @@ def play(recording: Recording, settings: Settings, progress: Callable[[int], Non
         rows.take(counted), recording.arrived[counted], recording.click_arrived[counted], dimensions
     )
     others = RecordedTraffic(rows.take(~counted), recording.arrived[~counted], recording.click_arrived[~counted], ())
-    played, cache, feed, current, monitor = Played(rows.served), VersionedCache(), ClickFeed(), NO_MAP, None
+    played, cache, feed, monitor = Played(rows.served), VersionedCache(), ClickFeed(), None
+    current = Calibrator.identity()
     served_through, done, width = -np.inf, 0, float(SLOT)
     for clock in _moments(recording):
         for each in (traffic, others):
-            if len(new := each.arriving(served_through, clock)) and current is not NO_MAP:
+            if len(new := each.arriving(served_through, clock)) and not current.is_identity:
                 own = each.all.take(new)
-                each.all.served[new] = (
-                    own.score if current.is_identity else expit(current.logits(own.score, own.columns))
-                )
+                each.all.served[new] = expit(current.logits(own.score, own.columns))
             done += len(new)
         served_through, waited = clock, clock - traffic.clock
         if waited < width or (waited < HOUR and len(traffic.arriving(traffic.clock, clock)) < _FEW_ROWS):

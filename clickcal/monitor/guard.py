@@ -50,7 +50,7 @@ class Guard:
         for hold in filter(None, judged):
             # A feed that has stopped is never taken for a real change by itself.
             has_lasted = now - hold.start >= settings.accept_after and hold.factor >= STALLED
-            if hold.end is None and has_lasted:
+            if hold.end is None and (has_lasted or detector.agrees_with_scores(hold)):
                 self.accepted.append(Acceptance(hold.segment, hold.start))
             elif hold.end is None or hold.end > now - settings.retention:
                 holds.append(hold)

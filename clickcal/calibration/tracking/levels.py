@@ -267,9 +267,11 @@ class Tracker:
         return Tracker(self.time, branches, UNDOING_LOG_ODDS * bool(after < before / 3), step.time)
 
     def accepting(self, number: int) -> "Tracker":
-        """Ready to follow a step of any size in this segment's clicks."""
+        """Ready to follow a step of any size in this segment's clicks, which may well end its error."""
         chances = 0.9 * (np.arange(self.branches[0].segments.weight.shape[1]) == number)
-        jumped = (branch.jumped(chances, modes.LARGE_JUMP) for branch in self.branches)
+        jumped = (
+            branch.jumped(chances, modes.LARGE_JUMP).jumped(chances / 2, modes.NO_ERROR) for branch in self.branches
+        )
         if number == WHOLE:
             jumped = (replace(new, segments=old.segments) for new, old in zip(jumped, self.branches, strict=True))
         return replace(self, branches=tuple(jumped))

@@ -30,9 +30,9 @@ def impression_sql(columns: Sequence[str], awaited: str, *, served: str = "serve
 def as_impressions(table: pa.Table, columns: Sequence[str], click: Floats) -> Impressions:
     """In the table's order."""
     ts, score, served, weight = (
-        table[name].to_numpy().astype(float) for name in ("_ts", "_score", "_served", "_weight")
+        np.require(table[name].to_numpy(), float, "W") for name in ("_ts", "_score", "_served", "_weight")
     )
-    user, version = (table[name].to_numpy().astype(np.uint64) for name in ("_user", "_version"))
+    user, version = (table[name].to_numpy().astype(np.uint64, copy=False) for name in ("_user", "_version"))
     segments = {name: coded(table[f"_{at}"]) for at, name in enumerate(columns)}
     return Impressions(ts, score, served, weight, click, table["_awaited"].to_numpy(), user, version, segments)
 

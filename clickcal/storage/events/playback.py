@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from clickcal.calibration.impressions import Bools, Impressions
+from clickcal.calibration.impressions import Bools, Hashes, Impressions
 from clickcal.calibration.read_stats import DEFAULT_OUTCOME
 from clickcal.calibration.segments import Floats, Ints
 from clickcal.errors import ClickcalError
 from clickcal.settings import Settings
-from clickcal.storage.aggregates.click_join import match_clicks, retries
+from clickcal.storage.aggregates.click_join import join_key_sql, match_clicks, retries
 from clickcal.storage.events.impression_rows import as_impressions, impression_sql
 from clickcal.storage.events.ingest import DEFAULT_MODEL
 from clickcal.storage.events.matches import zero_is_default
@@ -47,7 +47,7 @@ class Playback:
         def common(log: Log) -> str:
             outcome = literal(DEFAULT_OUTCOME)
             return (
-                f"hash(id) AS id, ts, greatest(ts, {given(log, 'arrived', 'ts')}) AS _arrived,"
+                f"hash({join_key_sql()}) AS id, ts, greatest(ts, {given(log, 'arrived', 'ts')}) AS _arrived,"
                 f" {outcome if 'outcome' in columns else given(log, 'outcome', outcome)} AS _outcome"
             )
 
@@ -83,10 +83,10 @@ class Playback:
 
     def _recording(self, model: str, outcome: str) -> Recording:
         connection, own = self._connection, f"(FROM shown WHERE model = {literal(model)})"
-        repeated = _repeated(connection, own)
-        connection.register("repeated", pa.table({"_place": repeated}))
         values = impression_sql(self._columns, "clicked IS NULL", served="score")
-        table = connection.sql(f"SELECT _place, epoch(_arrived) AS arrived, {values} FROM {own}").to_arrow_table()
+        table = connection.sql(f"SELECT _place, id, epoch(_arrived) AS arrived, {values} FROM {own}").to_arrow_table()
+        repeated = _repeated(connection, own, table["id"].to_numpy(), self._columns)
+        connection.register("repeated", pa.table({"_place": repeated}))
         place, click = table["_place"].to_numpy(), np.full(len(table), np.inf)
         labelled = table["_labelled_click"].to_numpy()
         click_arrived = np.where(labelled, -np.inf, np.inf)
@@ -106,7 +106,7 @@ class Playback:
         rows = as_impressions(table, self._columns, click)
         if zero_is_default(int((np.isfinite(click) & ~rows.awaited).sum()), int(labelled.sum())):
             rows = Impressions(**vars(rows) | {"awaited": ~labelled})
-        order = np.argsort(rows.ts, kind="stable")
+        order = slice(None) if (rows.ts[1:] >= rows.ts[:-1]).all() else np.argsort(rows.ts, kind="stable")
         counted_rows = ~np.isin(place, repeated) & (rows.weight > 0)
         arrived = table["arrived"].to_numpy()[order]
         return Recording(
@@ -114,14 +114,16 @@ class Playback:
         )
 
 
-def _repeated(connection: Connection, rows: str) -> Ints:
+def _repeated(connection: Connection, rows: str, ids: Hashes, columns: Sequence[str]) -> Ints:
     """The places of the rows that the event store would have refused as copies, or marked as retries."""
-    shared = f"(FROM {rows} SEMI JOIN (SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1) USING (id))"
+    ids = np.sort(ids)
+    connection.register("shared_ids", pa.table({"id": ids[1:][ids[1:] == ids[:-1]]}))
     connection.execute(
-        "CREATE OR REPLACE TEMPORARY TABLE shared AS SELECT _place, _arrived, coalesce(clicked::TINYINT, 2) AS model,"
-        f" id, ts, score, row_number() OVER (PARTITION BY id, ts ORDER BY _arrived, _place) > 1 AS _copy"
-        f" FROM {shared}"
+        "CREATE OR REPLACE TEMPORARY TABLE shared AS"
+        " SELECT *, row_number() OVER (PARTITION BY id, ts ORDER BY _arrived, _place) > 1 AS _copy"
+        f" FROM (FROM {rows} SEMI JOIN shared_ids USING (id))"
     )
-    again = retries("(FROM shared WHERE NOT _copy)", "_arrived, ts")
+    same = ["clicked IS TRUE", *map(quote, ("weight", "user", *columns))]
+    again = retries("(FROM shared WHERE NOT _copy)", "_arrived, ts", same)
     query = f"SELECT _place FROM shared WHERE _copy UNION ALL SELECT _place FROM {again}"
     return np.asarray(connection.sql(query).fetchnumpy()["_place"])
