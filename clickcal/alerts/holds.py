@@ -90,6 +90,9 @@ class Hold:
     def is_kept_out(self) -> bool:
         return self.confirmed or (self.end is not None and self.evidence >= -KEPT_OUT)
 
+    def as_suspicion(self) -> "Hold":
+        return replace(self, confirmed=False, evidence=-math.inf)
+
     def overlaps(self, other: "Hold") -> bool:
         return self.start < (other.end or math.inf) and other.start < (self.end or math.inf)
 
@@ -147,9 +150,21 @@ class HoldDetector:
         # A step of the whole shows in every segment, and a large one in a segment shows in the other dimensions. So
         # only the segments of one dimension are held at a time, and the rest are judged again without their rows.
         found.sort(key=lambda hold: (hold.segment != OVERALL, -hold.evidence))
+        found += self._cancelled(found, clicks[0], fitted[0]) if found and numbers[0] == WHOLE else []
         kept = [hold for hold in found if hold.is_kept_out and not _is_echo(hold, found[0])]
         kept = [hold for hold in kept if hold is kept[0] or hold.segment.dimension == kept[0].segment.dimension]
-        return [hold if hold in kept else replace(hold, confirmed=False, evidence=-math.inf) for hold in found]
+        return [hold if hold in kept else hold.as_suspicion() for hold in found]
+
+    def _cancelled(self, found: list[Hold], clicks: Floats, fitted: Floats) -> list[Hold]:
+        """A fall of all clicks that the strongest burst in a segment makes up for."""
+        if found[0].segment == OVERALL or not (hold := next((each for each in found if each.factor > 1), None)):
+            return []
+        number, bins = self.index.number(hold.segment), self.history.bins(hold.start, hold.end)
+        clicks, fitted = clicks.copy(), fitted.copy()
+        for rest, sums in ((clicks, self.history.clicks), (fitted, self.history.fitted)):
+            rest[bins] = np.maximum(rest[bins] - sums[bins, number], 0)
+        steps = self._suspect(WHOLE, clicks, fitted, bins, []) if fitted[bins].any() else []
+        return [step.as_suspicion() for step in steps if step.factor < 1]
 
     def _suspect(self, number: int, clicks: Floats, fitted: Floats, bins: slice, found: list[Hold]) -> list[Hold]:
         history, policy = self.history, OVERALL_POLICY if number == WHOLE else SEGMENT_POLICY
@@ -243,19 +258,24 @@ class HoldDetector:
         """Whether the clicks stepped to what the raw scores say.
 
         They do when a fault that the map had learned ends, and where a segment's part in a step of the scores was real
-        although the rest was not. A correction that is owed to a large step at another time is not given up so.
+        although the rest was not. That is taken for a coincidence where the correction is owed to a large step at
+        another time, and where all clicks fell by up to 60%: feeds do that, and models are often that far off.
         """
         history, number = self.history, self.index.number(hold.segment)
-        bins, correction = history.bins(hold.start, hold.end), 1.0
+        bins, correction = history.bins(hold.start + 1, hold.end), 1.0
         if near := [step.time for step in self.decided_steps if abs(step.time - hold.start) < _SAME_TIME]:
             before = history.bins(near[0] - DAY / 4, near[0] - _SAME_TIME)
             correction = (history.fitted[before, number].sum() + 1) / (history.raw[before, number].sum() + 1)
-        elif any(step.is_large for step in self.decided_steps):
+        elif any(step.is_large for step in self.decided_steps) or (number == WHOLE and 0.4 < hold.factor < 1):
             return False
         clicks, raw, fitted = (sums[bins, number] for sums in (history.clicks, history.raw, history.fitted))
         step = deviance(clicks.sum(), fitted.sum())
         gain = deviance(clicks, fitted).sum() - deviance(clicks, raw * correction).sum()
         return bool(gain > 0.9 * step)
+
+    def is_sized(self, hold: Hold) -> bool:
+        """Whether it has whole bins enough for its size to be known, since the first may be only a part of it."""
+        return bool(self.history.edges[max(len(self.history.edges) - BINS_TO_END - 2, 0)] >= hold.start)
 
     def shortfall_before(self, hold: Hold, time: float) -> float:
         """The evidence that clicks are missing from before `time`. Those of labelled rows cannot merely be late."""

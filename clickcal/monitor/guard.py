@@ -50,7 +50,7 @@ class Guard:
         for hold in filter(None, judged):
             # A feed that has stopped is never taken for a real change by itself.
             has_lasted = now - hold.start >= settings.accept_after and hold.factor >= STALLED
-            if hold.end is None and (has_lasted or detector.agrees_with_scores(hold)):
+            if hold.end is None and (has_lasted or (detector.is_sized(hold) and detector.agrees_with_scores(hold))):
                 self.accepted.append(Acceptance(hold.segment, hold.start))
             elif hold.end is None or hold.end > now - settings.retention:
                 holds.append(hold)
@@ -59,9 +59,14 @@ class Guard:
             if any(each.segment == hold.segment and abs(each.time - hold.start) < DAY / 48 for each in self.accepted):
                 continue
             if hold.end is None and detector.agrees_with_scores(hold):
-                self.accepted += [Acceptance(hold.segment, hold.start)] * hold.confirmed
-            else:
-                (holds if hold.is_kept_out else self.suspicions).append(hold)
+                if not detector.is_sized(hold):
+                    self.suspicions.append(hold)
+                elif hold.confirmed:
+                    self.accepted.append(Acceptance(hold.segment, hold.start))
+            elif hold.is_kept_out:
+                holds.append(hold)
+            elif hold not in self.suspicions:
+                self.suspicions.append(hold)
         self.holds = [
             replace(hold, alerted=now)
             if hold.confirmed
