@@ -15,6 +15,8 @@ from clickcal.times import HOUR
 
 SEGMENTS = {"format": VALUES["format"], "publisher": ([f"p{n}" for n in range(10)], 1 / np.arange(3, 13))}
 BY = tuple(SEGMENTS)
+PARTS = (None, *((name, value) for name, (values, _) in SEGMENTS.items() for value in values))
+"""All traffic, and each segment."""
 TARGET = "p3"
 """The publisher that bots click on. It has a tenth of the traffic."""
 GRACE = 0.25

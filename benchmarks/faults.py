@@ -8,11 +8,13 @@ import numpy as np
 from benchmarks.fault_worlds import (
     BY,
     INCIDENTS,
-    TARGET,
+    PARTS,
     arriving_clicks,
     calm,
     hourly_correction,
     hourly_ratios,
+    random_fault,
+    random_segment_fault,
     schedule,
     worst,
 )
@@ -38,30 +40,34 @@ def incidents(seeds=(11, 12, 13), start=12.4):
             names |= {alert["name"] for alert in result["alerts"]}
         own, raw, peer = (max(each, key=lambda ratio: abs(np.log(ratio))) for each in zip(*ratios, strict=True))
         measured = f"{own:.2f} (raw {raw:.2f}, hourly correction {peer:.2f}); {', '.join(sorted(names)) or 'no alert'}"
-        yield Result(case, measured, "within 10%", abs(own - 1) <= BOUND and names >= {*incident.alerts})
+        is_named = names - {"CalibrationDrift"} == {*incident.alerts}
+        yield Result(case, measured, "within 10%", abs(own - 1) <= BOUND and is_named)
 
 
-def schedules(count=200, first=1000):
-    """The worst hour of each schedule, for all traffic and for the publisher that bots click on."""
+def schedules(count=200, first=1000, draw=random_fault):
+    """The worst hour of each schedule, in all traffic or in any one segment."""
     errors = []
     for seed in range(first, first + count):
-        _, rows = schedule(seed)
+        _, rows = schedule(seed, draw=draw)
         _, served = backtest(rows.drop(columns="user"), arriving_clicks(rows), BY)
         errors.append(
             [
-                max(abs(worst(hourly_ratios(rows, scores, part)) - 1) for part in (None, ("publisher", TARGET)))
+                max(abs(worst(hourly_ratios(rows, scores, part)) - 1) for part in PARTS)
                 for scores in (served, rows["score"], hourly_correction(rows))
             ]
         )
     for name, own in zip(("clickcal", "raw scores", "hourly correction"), np.transpose(errors), strict=True):
         measured = f"{np.sum(own <= BOUND)} keep the bound; median {np.median(own):.1%}, worst {own.max():.0%}"
         judged = name == "clickcal"
-        yield Result(
-            f"{count} random schedules: {name}", measured, "all" * judged, own.max() <= BOUND if judged else None
-        )
+        case = f"{count} random schedules{' with faults in segments' * (draw is not random_fault)}: {name}"
+        yield Result(case, measured, "all" * judged, own.max() <= BOUND if judged else None)
 
 
-CASES = {case.__name__: case for case in (incidents, schedules)}
+def segment_schedules():
+    return schedules(first=5400, draw=random_segment_fault)
+
+
+CASES = {case.__name__: case for case in (incidents, schedules, segment_schedules)}
 
 
 def run(names=CASES) -> Iterator[Result]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from clickcal.alerts.holds import STALLED, Hold, HoldDetector
+from clickcal.alerts.hold_detector import HoldDetector
+from clickcal.alerts.holds import STALLED, Hold
 from clickcal.alerts.users import outlying_users
 from clickcal.calibration.completeness import ExcludedRange
-from clickcal.calibration.segments import OVERALL, Floats
+from clickcal.calibration.segments import Floats
 from clickcal.calibration.tracking.segment_index import SegmentIndex
 from clickcal.monitor.binning import Observed
 from clickcal.monitor.fault_alerts import IgnoredUser
@@ -15,8 +16,10 @@ from clickcal.monitor.inputs import Situation
 from clickcal.monitor.scores import is_among
 from clickcal.times import DAY
 
-OVERDUE_LAGS, OVERDUE_EVIDENCE = 2, 10.0
-"""Missing clicks may only be late. They page once those older than so many `click_lag` give this evidence alone."""
+OVERDUE_EVIDENCE = 10.0
+"""Missing clicks may only be late, so they page once those older than `click_lag` give this much evidence alone."""
+PARTIAL_LAGS = 2
+"""While the other clicks flow, the missing ones get this many times as long, as for a partition that runs behind."""
 _USERS_KEPT, _USER_MEMORY = 1000, 2 * DAY
 
 
@@ -45,7 +48,6 @@ class Guard:
         Those that were last judged on a history that reached past `through` are left as they are.
         """
         settings, holds = situation.settings, []
-        patience = max(OVERDUE_LAGS * settings.click_lag, situation.completeness.feed.lateness)
         judged = (hold if hold.judged_at > through else detector.reviewed(hold, self.holds) for hold in self.holds)
         for hold in filter(None, judged):
             # A feed that has stopped is never taken for a real change by itself.
@@ -70,9 +72,9 @@ class Guard:
         self.holds = [
             replace(hold, alerted=now)
             if hold.confirmed
-            and hold.judged_at <= through
             and hold.alerted is None
-            and (_is_urgent(hold) or detector.shortfall_before(hold, now - patience) >= OVERDUE_EVIDENCE)
+            and hold.judged_at <= through
+            and _pages(hold, detector, situation, now)
             else hold
             for hold in holds
         ]
@@ -101,6 +103,10 @@ class Guard:
         return observed.without(is_among(rows.user, self.ignored))
 
 
-def _is_urgent(hold: Hold) -> bool:
-    """Whether lateness is no likely cause: there are too many clicks, or none in one segment while the others flow."""
-    return hold.factor > 1 or (hold.factor < STALLED and hold.segment != OVERALL)
+def _pages(hold: Hold, detector: HoldDetector, situation: Situation, now: float) -> bool:
+    """Too many clicks page at once, and too few once lateness is no likely cause."""
+    if hold.factor > 1:
+        return True
+    patience = situation.settings.click_lag * (1 if hold.factor < STALLED else PARTIAL_LAGS)
+    overdue = now - max(patience, situation.completeness.feed.lateness)
+    return detector.is_sized(hold) and detector.shortfall_before(hold, overdue) >= OVERDUE_EVIDENCE

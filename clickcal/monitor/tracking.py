@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from clickcal.alerts.history import History
-from clickcal.alerts.holds import HoldDetector
+from clickcal.alerts.hold_detector import HoldDetector
 from clickcal.calibration.completeness import rows_within
 from clickcal.calibration.delays import NO_DELAY
 from clickcal.calibration.fitting.extremes import is_extreme

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from clickcal.alerts import drift
 from clickcal.alerts.drift import DriftTests
 from clickcal.alerts.history import History, HistoryBuffer, best_run
-from clickcal.alerts.holds import HoldDetector
+from clickcal.alerts.hold_detector import HoldDetector
 from clickcal.calibration.completeness import ClickFeed
 from clickcal.calibration.impressions import ClickArrivals
 from clickcal.calibration.segments import OVERALL, Segment
+from clickcal.calibration.tracking.score_steps import ScoreStep
 from clickcal.calibration.tracking.segment_index import SegmentIndex
 from clickcal.times import HOUR, MINUTE, SLOT
 
@@ -66,6 +67,33 @@ def test_a_burst_in_one_segment_is_held_there_for_as_long_as_it_lasted():
 )
 def test_what_is_not_held(factors):
     assert held(**factors) == []
+
+
+def test_a_burst_that_makes_up_for_lost_clicks_leaves_none_of_them_believed():
+    found = detector(step(2), step(0.5)).find([], 0)
+    assert {hold.segment for hold in found} >= {A, OVERALL}
+
+
+def test_a_decided_step_in_the_scores_excuses_no_burst_of_its_size():
+    traffic = history(step(3))
+    traffic.raw[120:] *= 3
+    release = ScoreStep(120 * SLOT, np.array([np.log(3), 0]), np.zeros(2))
+    assert not any(each.confirmed for each in HoldDetector(traffic, INDEX, 1.0, 0.0).find([], 0))
+    [hold] = [each for each in HoldDetector(traffic, INDEX, 1.0, 0.0, [release]).find([], 0) if each.confirmed]
+    assert hold.segment == A
+
+
+STEPS = st.builds(step, st.sampled_from([0, 0.1, 0.5, 2, 30]), st.integers(0, 143), st.integers(1, 144))
+
+
+@given(st.lists(STEPS, min_size=4, max_size=4))
+def test_any_steps_give_holds_that_can_be_reviewed(steps):
+    first, later = detector(steps[0], steps[1]), detector(steps[0] * steps[2], steps[1] * steps[3])
+    holds = [hold for hold in first.find([], 0) if hold.is_kept_out]
+    holds = [*filter(None, (later.reviewed(hold, holds) for hold in holds))]
+    for hold in (*holds, *later.find(holds, 0)):
+        assert 0 <= hold.start < (hold.end or np.inf)
+        assert 0 < hold.factor < np.inf
 
 
 def test_a_hold_goes_once_its_clicks_have_come():

@@ -61,6 +61,50 @@ def test_a_step_that_lasts_is_followed_and_its_end_at_once():
     assert parse_time(hold["ended"]) - START == pytest.approx(8 * HOUR, abs=HOUR / 2)
 
 
+OVERLAPPING = {
+    "a release during an outage": (faults.lost(1, 5), faults.released(0.4, 2)),
+    "a bot during an outage": (faults.lost(1, 4), faults.bot(600, length=2)),
+    "a bot among hourly loads": (faults.loads(1), faults.bot(150)),
+    "a bot after a release": (faults.released(5, 6), faults.bot(300, length=2)),
+    "a release on a segment whose clicks are late": (
+        faults.only_in("format", ["video"], faults.lagging(1, 2)),
+        faults.released(3, 3, only="video"),
+    ),
+    "several publishers lose their clicks, and another gets a bot": (
+        faults.only_in("publisher", ["p0", "p1", "p6"], faults.lost(0.9, 5)),
+        faults.bot(400, length=2),
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=pytest.mark.slow if at > 1 else ()) for at, name in enumerate(OVERLAPPING)]
+)
+def test_overlapping_faults_leave_every_segment_right(case):
+    first, second = OVERLAPPING[case]
+    rows = after(lambda rows, start, rng: second(first(rows, start, rng), start + 1.2, rng))
+    _, served = played(rows)
+    for part in faults.PARTS:
+        assert hourly_ratios(rows, served, part).to_numpy() == pytest.approx(1, abs=0.1), part
+
+
+@pytest.mark.slow
+def test_a_loss_that_brings_the_clicks_down_to_low_scores_keeps_their_correction():
+    rows = after(faults.lost(0.35, 5), start=7)
+    rows["score"] *= 0.65
+    result, served = played(rows)
+    assert hourly_ratios(rows, served)[5:].to_numpy() == pytest.approx(1, abs=0.1)
+    assert "SuspectClicks" in {alert["name"] for alert in result["alerts"]}
+
+
+@pytest.mark.slow
+def test_a_bot_that_was_learned_is_forgotten_when_it_stops():
+    rows = after(faults.bot(1500, length=6), start=0, hours=10)
+    result, served = played(rows)
+    assert hourly_ratios(rows, served, ("publisher", TARGET))[7:].to_numpy() == pytest.approx(1, abs=0.1)
+    assert {alert["name"] for alert in result["alerts"]} == {"CalibrationDrift"}
+
+
 def through_the_service(rows, seed):
     """In half-hour batches, restarting now and then. Returns the served scores and the final report."""
     rng, clicks, settings = np.random.default_rng(seed), arriving_clicks(rows), Settings(by=BY, data="data")

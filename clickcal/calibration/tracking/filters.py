@@ -71,7 +71,7 @@ class Filters:
 
     def value(self, features: Floats) -> Floats:
         """Each series' posterior mean of features · state."""
-        return np.vecdot(self.weight, _dot(self.mean, features), axis=0)
+        return (self.weight * _dot(self.mean, features)).sum(axis=0)
 
     def variance(self, features: Floats) -> Floats:
         square = _dot(self.mean, features) ** 2 + _dot(_dot(self.covariance, features), features)
