@@ -1,11 +1,14 @@
 """The DuckDB file: its one owner, its transactions, and reopening it after a disk fault."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
 from clickcal.errors import ClickcalError, ConflictError, UnavailableError
@@ -58,6 +61,7 @@ class Database:
         # Each checkpoint compresses the newest row group anew, which at the default 16 MB takes a third of ingest.
         # Row groups are written as they fill, and not at the commit, which holds up every other one.
         connection.execute("SET checkpoint_threshold = '256MB'; SET write_buffer_row_group_count = 1")
+        connection.execute("SET allocator_background_threads = true")  # or freed memory stays with idle threads
         query = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
         self._memory_limit: int = connection.execute(query).fetchall()[0][0]
         return connection
@@ -145,6 +149,13 @@ class Database:
             self._scratch.close()
             if self._path:
                 _open_files.discard(self._path)
+
+
+def release_free_memory() -> None:
+    """Arrow's allocator and glibc's keep what each thread has freed, so the process would stay at its peaks."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _is_invalidated(connection: Cursor) -> bool:

@@ -158,14 +158,14 @@ def unmatched_clicks(
     models = pa.table({"model": list(outcomes), "outcome": list(outcomes.values())}, _OUTCOMES)
     with events.read() as cursor:
         cursor.register("outcomes", models)
-        matched = "(SELECT id, outcomes.outcome FROM matches JOIN outcomes USING (model))"
-        query = f"""WITH unmatched AS MATERIALIZED (
-            SELECT id, outcome FROM clicks ANTI JOIN {matched} USING (id, outcome) WHERE {" AND ".join(limits)}
-        ), respelled AS MATERIALIZED (
-            FROM {matched} WHERE id IN (SELECT unnest({spellings_sql()}) FROM unmatched)
-        )
-        SELECT count(*) FROM (SELECT {join_key_sql()} AS id, outcome FROM unmatched)
-        ANTI JOIN (SELECT {join_key_sql()} AS id, outcome FROM respelled) USING (id, outcome)"""
+        matched = "SELECT id, outcomes.outcome FROM matches JOIN outcomes USING (model)"
+        # Most clicks have a recent match with their very id. Only the others are looked for among all the matches.
+        query = f"""WITH doubtful AS MATERIALIZED (
+            SELECT id, outcome FROM clicks ANTI JOIN ({matched} WHERE _click >= {timestamp(start or 0)})
+            USING (id, outcome) WHERE {" AND ".join(limits)}
+        ), found AS MATERIALIZED ({matched} WHERE id IN (SELECT unnest({spellings_sql()}) FROM doubtful))
+        SELECT count(*) FROM (SELECT {join_key_sql()} AS id, outcome FROM doubtful)
+        ANTI JOIN (SELECT {join_key_sql()} AS id, outcome FROM found) USING (id, outcome)"""
         return cursor.execute(query).fetchall()[0][0]
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from clickcal.errors import UnavailableError
 from clickcal.storage.events import exports, ingest, rejects
 from clickcal.storage.events.catalog import Catalog, ModelFacts, Position, Span
-from clickcal.storage.events.database import EVENTS_FILE, Database
+from clickcal.storage.events.database import EVENTS_FILE, Database, release_free_memory
 from clickcal.storage.events.staging import Staging
 from clickcal.storage.resources import AUTOMATIC, Resources
 from clickcal.storage.sql import Connection, literal, quote
@@ -109,6 +109,7 @@ class EventStore:
             with self._derive_lock, self._write_lock, self._staging.lock, self.cursor() as cursor:
                 cursor.execute("CHECKPOINT")
             self._database.trim_cache()
+            release_free_memory()
 
     # What is stored, answered from memory
 
