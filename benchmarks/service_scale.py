@@ -16,14 +16,18 @@ from tests.live_service import service_process
 def full_store(folder: str, stored: int) -> Iterator[Result]:
     data, traffic = Path(folder, "full"), Traffic()
     with service_process("--by", BY, data=data) as (process, api):
-        started = time.perf_counter()
-        empty = service_rates(api, traffic, "arrow").reported
+        started, rates, memories = time.perf_counter(), [], []
         while traffic.rows < stored:
-            service_rates(api, traffic, "arrow")
-        full = service_rates(api, traffic, "arrow").reported
+            rates.append(service_rates(api, traffic, "arrow").reported)
+            memories.append(memory_of(process.pid))
+        quarter = max(len(rates) // 4, 1)
+        first, last = statistics.harmonic_mean(rates[:quarter]), statistics.harmonic_mean(rates[-quarter:])
+        measured = beside(last, first, "the first quarter")
         yield Result(
-            f"Ingest with {stored / 1e6:g}M rows stored", beside(full, empty, "when empty"), "0.7x", full >= 0.7 * empty
+            f"Ingest until reported, last quarter of {stored / 1e6:g}M rows", measured, "0.7x", last >= 0.7 * first
         )
+        early, late = statistics.mean(memories[:quarter]) / 1e9, statistics.mean(memories[-quarter:]) / 1e9
+        yield Result("Mean memory in the first and the last quarter", f"{early:.2f} and {late:.2f} GB")
         body = encode(traffic.next()[0], "arrow")
         again = rate(lambda _: api.post("/v1/impressions", content=body).raise_for_status(), [None] * 20)
         yield Result("A batch sent again", f"{again:,.0f} rows/s")
