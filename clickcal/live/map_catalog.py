@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from clickcal.calibration.maps import NO_MAP as NO_MAP
-from clickcal.calibration.maps import Calibrator
+from clickcal.calibration.maps import NO_MAP, Calibrator
 from clickcal.storage.events.catalog import by_model
 from clickcal.storage.registry.maps import MapChange, MapKind
 from clickcal.storage.registry.registry import Registry

@@ -39,6 +39,14 @@ def test_each_click_is_counted_once_or_accounted_for():
         clickcal.check(log.drop(columns="clicked"), clicks=clicks.assign(id="x", ts=0))
 
 
+def test_the_ads_of_one_request_are_no_retries_although_their_scores_are_equal():
+    log = pd.DataFrame({"id": "a", "ts": START + np.arange(3), "score": 0.1, "slot": ["top", "side", "top"]})
+    clicks = pd.DataFrame({"id": ["a"], "ts": [START + 10]})
+    result = clickcal.evaluate(log, "slot", clicks=clicks)
+    assert (result.overall.impressions, result.read.repeated_impressions) == (2, 1)
+    assert clickcal.diagnose(log, clicks=clicks).impressions == 2
+
+
 def test_a_complete_click_log_gives_the_figures_of_the_labels(day):
     log, clicks = day(6000, 600)
     joined, labelled = report(log, clicks), clickcal.evaluate(log, "device")

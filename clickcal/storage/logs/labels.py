@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _FIRST_ROW = "coalesce(getvariable('first_row'), 0)"
 """A cluster's worker sets this variable, so that no two partitions' rows have one number."""
 _KEY = join_key_sql()
+_NOT_COMPARED = ("model", "id", "ts", "arrived", "score", "served", "baseline", "clicked")
+"""Apart from these columns, a retry equals the row that it repeats."""
 _MATCHED, _REPEATED, _TOO_LATE, _TOO_EARLY = range(4)
 """What can become of a click whose id is known, the best first."""
 
@@ -51,7 +53,9 @@ def with_clicks(
     connection = log.connection
     events = keep(connection, f"(SELECT {_KEY} AS id, ts, {outcomes.of_click} AS outcome FROM {clicks.relation})")
     model_sql = "model" if "model" in log.columns else "''"
-    stored = log.then(partial(_stored, model_sql))
+    keys = {name: name for name in log.columns} | {raw.name: raw.key for raw in getattr(log, "raw", ())}
+    same = [quote(key) for name, key in keys.items() if name not in _NOT_COMPARED]
+    stored = log.then(partial(_stored, model_sql, same))
     numbered = stored.then(_numbered)
     rows = numbered.then(steps.with_spelled)
     sizes = add_up(rows.relation, {"all_rows": "1", "labels": "clicked"})
@@ -94,17 +98,16 @@ def with_clicks(
     return replace(labelled, columns=tuple(dict.fromkeys([*log.columns, "clicked"])), stats=read)
 
 
-def _stored(model: str, connection: Connection, relation: str) -> str:
+def _stored(model: str, same: Sequence[str], connection: Connection, relation: str) -> str:
     """A table of the rows without retries, in their order. The later steps address its rows by `rowid`."""
     has_labels = "clicked" in connection.sql(f"FROM {relation}").columns
     added = "" if has_labels else ", NULL::TINYINT AS clicked"
     table = keep(connection, f"(SELECT *{added} FROM {steps.without_spelled(connection, relation)})")
     awaited = "clicked IS NULL AND weight > 0"
     rows = steps.with_spelled(connection, _numbered(connection, table))
-    sent = f"(SELECT _row, {model} AS model, id, ts, score FROM {rows} WHERE {awaited})"
-    connection.execute(
-        f"DELETE FROM {table} WHERE rowid IN (SELECT _row - {_FIRST_ROW} FROM {retries(sent, 'ts, _row')})"
-    )
+    sent = f"(SELECT _row, {model} AS model, {', '.join(['id', 'ts', 'score', *same])} FROM {rows} WHERE {awaited})"
+    repeated = retries(sent, "ts, _row", same)
+    connection.execute(f"DELETE FROM {table} WHERE rowid IN (SELECT _row - {_FIRST_ROW} FROM {repeated})")
     return table
 
 
