@@ -1,5 +1,6 @@
 """The tracker's prior: the ways in which an error on the logit scale moves, and how often each sets in."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ LEVEL_MODES = (
 """The jump modes are short-lived, since a mode that still held old jumps would hide a new one among them."""
 NO_ERROR, STEADY, JUMP, LARGE_JUMP, AFTER_JUMP = 0, 1, 4, 5, 6
 
-_PERIODS = np.array([1, 1 / 2, 7, 7 / 2]) * DAY
+_PERIODS = DAY, DAY / 2, 7 * DAY, 7 * DAY / 2
 _CYCLE_SD = np.repeat([0.1, 0.03, 0.06, 0.04], 2)
 """Of the cosine and the sine of each period."""
 _CYCLES = np.array([[0] * 8, [1] * 4 + [0] * 4, [1] * 8], float)
@@ -89,5 +90,9 @@ def to_level_mode(modes: Modes, target: int, sources: slice = slice(None), *, ju
 
 def time_features(time: float, width: float = 0.0) -> Floats:
     """1, then each period's cosine and sine, averaged over `width` seconds around the time."""
-    phase, damping = 2 * np.pi * (time % _PERIODS) / _PERIODS, np.sinc(width / _PERIODS)
-    return np.append(1.0, np.column_stack([np.cos(phase) * damping, np.sin(phase) * damping]))
+    features = [1.0]
+    for period in _PERIODS:
+        phase, half = math.tau * (time % period) / period, math.pi * width / period
+        damping = math.sin(half) / half if half else 1.0
+        features += math.cos(phase) * damping, math.sin(phase) * damping
+    return np.array(features)

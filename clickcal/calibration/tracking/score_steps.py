@@ -122,9 +122,9 @@ class StepDetector:
     def step(self, rows: Scores) -> Suspect | None:
         size = self.sums.shape[-1]
         terms = rows.weight, rows.weight**2, rows.weight * rows.logits
-        added = np.array(
-            [np.bincount(rows.codes.ravel(), np.tile(term, len(rows.codes)), size) for term in terms], float
-        )
+        added = np.zeros((len(terms), size))
+        for codes in rows.codes:
+            added += [np.bincount(codes, term, size) for term in terms]
         added[:, WHOLE] = added[:, _SPREAD] = [term.sum() for term in terms]
         added[2, _SPREAD] = terms[2] @ rows.logits
         self.sums = np.concatenate([np.zeros_like(added)[None], self.sums[:-1] + added])
@@ -180,7 +180,7 @@ def retimed(step: ScoreStep, rows: Scores, latest: float) -> ScoreStep:
     change = offsets[WHOLE] + offsets.take(rows.codes).sum(axis=0)
     residuals = rows.logits - change * (rows.ts >= step.time)
     for codes in (np.zeros(len(change), np.intp), *rows.codes):
-        residuals -= _means(codes, residuals, rows.weight, 0)[0][codes]
+        residuals -= _centres(codes, residuals, rows.weight)
     residuals += change * (rows.ts >= step.time)
     gains = np.cumsum((rows.weight * change * (residuals - change / 2))[::-1])[::-1]
     allowed = (np.diff(rows.ts, prepend=np.inf) > 0) & (np.abs(rows.ts - step.time) < 12 * SLOT) & (rows.ts < latest)
@@ -194,10 +194,10 @@ def sized(step: ScoreStep, rows: Scores, inflation: Floats) -> ScoreStep:
         return replace(step, offsets=np.zeros(size), variances=np.zeros(size))
     later = np.arange(len(rows.ts)) >= split
     centre = float(np.average(rows.logits[:split], weights=rows.weight[:split]))
-    scale, scale_variance = _scale(rows, later, inflation[-2, _SPREAD])
+    scale, scale_variance = _scale(rows, split, inflation[-2, _SPREAD])
     residuals = np.where(later, (rows.logits - centre) / scale, rows.logits - centre)
     for codes in (*rows.codes, *rows.codes):
-        residuals -= _means(codes, residuals, rows.weight, size)[0][codes]
+        residuals -= _centres(codes, residuals, rows.weight)
 
     offsets, variances = np.zeros(size), np.zeros(size)
     offsets[WHOLE] = _differences(np.zeros_like(later, np.intp), residuals, rows.weight, later, 1)[0][0]
@@ -231,29 +231,31 @@ def sized(step: ScoreStep, rows: Scores, inflation: Floats) -> ScoreStep:
     )
 
 
-def _means(codes: Ints, values: Floats, weight: Floats, size: int) -> tuple[Floats, Floats]:
-    """Each code's mean, and the inverse of its effective number of rows."""
-    total = np.maximum(np.bincount(codes, weight, size), 1e-100)
-    return np.bincount(codes, weight * values, size) / total, np.bincount(codes, weight**2, size) / total**2
+def _centres(codes: Ints, values: Floats, weight: Floats) -> Floats:
+    """For each row, the mean of its code's values."""
+    return (np.bincount(codes, weight * values) / np.maximum(np.bincount(codes, weight), 1e-100)).take(codes)
 
 
 def _differences(codes: Ints, values: Floats, weight: Floats, later: np.ndarray, size: int) -> tuple[Floats, Floats]:
     """Each code's mean after the step less its mean before, and the variance of that; infinite for too few rows."""
-    means, inverse_rows = (each.reshape(2, size) for each in _means(codes + size * later, values, weight, 2 * size))
-    spread = ((values - means.ravel()[codes + size * later]) ** 2).sum() / max(len(values), 1) + 1e-6
+    cells = codes + size * later
+    total, sums, squares = (np.bincount(cells, term, 2 * size) for term in (weight, weight * values, weight**2))
+    total = np.maximum(total, 1e-100)
+    means, inverse_rows = (sums / total).reshape(2, size), (squares / total**2).reshape(2, size)
+    residuals = values - means.take(cells)
+    spread = residuals @ residuals / max(len(values), 1) + 1e-6
     enough = ((inverse_rows > 0) & (inverse_rows <= 0.2)).all(axis=0)
     return means[1] - means[0], np.where(enough, spread * inverse_rows.sum(axis=0), np.inf)
 
 
-def _scale(rows: Scores, later: np.ndarray, inflation: float) -> tuple[float, float]:
+def _scale(rows: Scores, split: int, inflation: float) -> tuple[float, float]:
     """The ratio of the logits' standard deviations within segments, and its variance; 1 where chance explains it."""
     spreads, variance = [], 0.0
-    for side in (later, ~later):
-        residuals, weight = rows.logits[side] - rows.logits[side].mean(), rows.weight[side]
-        groups = np.unique(rows.codes[:, side])
-        for codes in rows.codes[:, side]:
-            residuals = residuals - _means(codes, residuals, weight, 0)[0][codes]
-        freedom = max(1 - len(groups) / len(weight), 0.1)
+    for side in (rows.take(slice(split, None)), rows.take(slice(split))):
+        residuals, weight = side.logits - side.logits.mean(), side.weight
+        for codes in side.codes:
+            residuals = residuals - _centres(codes, residuals, weight)
+        freedom = max(1 - np.count_nonzero(np.bincount(side.codes.ravel())) / len(weight), 0.1)
         spreads.append(np.average(residuals**2, weights=weight) / freedom + 1e-4)
         variance += inflation * (weight @ weight) / weight.sum() ** 2 / freedom / 2
     log_scale = math.log(spreads[0] / spreads[1]) / 2
