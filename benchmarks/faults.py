@@ -64,7 +64,7 @@ def schedules(count=200, first=1000, draw=random_fault):
 
 
 def segment_schedules():
-    return schedules(first=5400, draw=random_segment_fault)
+    return schedules(first=5600, draw=random_segment_fault)
 
 
 CASES = {case.__name__: case for case in (incidents, schedules, segment_schedules)}

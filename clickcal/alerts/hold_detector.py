@@ -211,7 +211,8 @@ class HoldDetector:
         """
         history, number = self.history, self.index.number(hold.segment)
         bins, correction = history.bins(hold.start + 1, hold.end), 1.0
-        if near := [step.time for step in self.decided_steps if abs(step.time - hold.start) < _SAME_TIME]:
+        own = (step for step in self.decided_steps if step.offsets[number : number + 1].any())
+        if near := [step.time for step in own if abs(step.time - hold.start) < _SAME_TIME]:
             before = history.bins(near[0] - DAY / 4, near[0] - _SAME_TIME)
             correction = (history.fitted[before, number].sum() + 1) / (history.raw[before, number].sum() + 1)
         elif any(step.is_large for step in self.decided_steps) or (number == WHOLE and 0.4 < hold.factor < 1):

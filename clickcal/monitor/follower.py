@@ -38,6 +38,8 @@ class Acceptance(NamedTuple):
 
     segment: Segment
     time: float
+    factor: float = 1.0
+    """Of the clicks, where the step may yet prove to be a long fault."""
 
 
 @dataclass(frozen=True)

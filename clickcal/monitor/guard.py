@@ -1,5 +1,6 @@
 """Which clicks are not believed: the holds and suspicions over time, and the users who are ignored."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -20,7 +21,7 @@ OVERDUE_EVIDENCE = 10.0
 """Missing clicks may only be late, so they page once those older than `click_lag` give this much evidence alone."""
 PARTIAL_LAGS = 2
 """While the other clicks flow, the missing ones get this many times as long, as for a partition that runs behind."""
-_USERS_KEPT, _USER_MEMORY = 1000, 2 * DAY
+_USERS_KEPT, _USER_MEMORY, _ACCEPTED_MEMORY = 1000, 2 * DAY, 7 * DAY
 
 
 @dataclass
@@ -50,21 +51,22 @@ class Guard:
         settings, holds = situation.settings, []
         judged = (hold if hold.judged_at > through else detector.reviewed(hold, self.holds) for hold in self.holds)
         for hold in filter(None, judged):
+            if hold.end is None and detector.is_sized(hold) and self._is_return(hold, detector):
+                self._accept_return(hold)
             # A feed that has stopped is never taken for a real change by itself.
-            has_lasted = now - hold.start >= settings.accept_after and hold.factor >= STALLED
-            if hold.end is None and (has_lasted or (detector.is_sized(hold) and detector.agrees_with_scores(hold))):
-                self.accepted.append(Acceptance(hold.segment, hold.start))
+            elif hold.end is None and now - hold.start >= settings.accept_after and hold.factor >= STALLED:
+                self.accepted.append(Acceptance(hold.segment, hold.start, hold.factor))
             elif hold.end is None or hold.end > now - settings.retention:
                 holds.append(hold)
         self.suspicions = [hold for hold in self.suspicions if hold.judged_at > through]
         for hold in detector.find(holds, since):
             if any(each.segment == hold.segment and abs(each.time - hold.start) < DAY / 48 for each in self.accepted):
                 continue
-            if hold.end is None and detector.agrees_with_scores(hold):
+            if hold.end is None and self._is_return(hold, detector):
                 if not detector.is_sized(hold):
                     self.suspicions.append(hold)
                 elif hold.confirmed:
-                    self.accepted.append(Acceptance(hold.segment, hold.start))
+                    self._accept_return(hold)
             elif hold.is_kept_out:
                 holds.append(hold)
             elif hold not in self.suspicions:
@@ -79,13 +81,25 @@ class Guard:
             for hold in holds
         ]
 
+    def _is_return(self, hold: Hold, detector: HoldDetector) -> bool:
+        """Whether the step ends a fault that was learned: it undoes an accepted one, or goes to the raw scores."""
+        own = (each.factor for each in self.accepted if each.segment == hold.segment and each.time < hold.start)
+        undoes = any(abs(math.log(factor * hold.factor)) < abs(math.log(hold.factor)) / 2 for factor in own)
+        return undoes or detector.agrees_with_scores(hold)
+
+    def _accept_return(self, hold: Hold) -> None:
+        """Should the fault come back, it is held again."""
+        self.accepted = [each._replace(factor=1.0) if each.segment == hold.segment else each for each in self.accepted]
+        self.accepted.append(Acceptance(hold.segment, hold.start))
+
     def accept(self) -> None:
         """Take every step that is still held as real."""
-        self.accepted += [Acceptance(hold.segment, hold.start) for hold in self.holds if hold.end is None]
+        self.accepted += [Acceptance(hold.segment, hold.start, hold.factor) for hold in self.holds if hold.end is None]
         self.holds = [hold for hold in self.holds if hold.end is not None]
 
     def keep_only(self, dimensions: Iterable[str], since: float) -> None:
         self.holds = [hold for hold in self.holds if hold.segment.dimension in dimensions]
+        since -= _ACCEPTED_MEMORY
         self.accepted = [each for each in self.accepted if each.segment.dimension in dimensions and each.time >= since]
 
     def without_outliers(self, observed: Observed, rate: Floats, index: SegmentIndex) -> Observed:

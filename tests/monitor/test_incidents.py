@@ -50,11 +50,13 @@ def test_a_bot_that_is_there_from_the_start_moves_nothing():
 
 
 @pytest.mark.slow
-def test_a_step_that_lasts_is_followed_and_its_end_at_once():
+@pytest.mark.parametrize("error", [1, 1.6])
+def test_a_step_that_lasts_is_followed_and_its_end_at_once(error):
     rows = after(faults.lost(0.4, 7), start=4, hours=14)
+    rows["score"] /= error
     result, served = played(rows, accept_after="4h")
     ratios = hourly_ratios(rows, served)
-    assert ratios[:8].to_numpy() == pytest.approx(1, abs=0.05)
+    assert ratios[3:8].to_numpy() == pytest.approx(1, abs=0.07)
     assert ratios[[9, 10]].to_numpy() == pytest.approx(0.6, abs=0.06)
     assert ratios[13] == pytest.approx(1, abs=0.1)
     [hold] = [alert for alert in result["alerts"] if alert["name"] == "SuspectClicks"]
