@@ -10,6 +10,7 @@ import pytest
 
 from clickcal.jobs.data_faults import update_fault_alerts
 from clickcal.live.ingest import ingest_many
+from clickcal.live.model_state import open_model
 from clickcal.live.reports import live_report
 from clickcal.live.runtime import Runtime
 from clickcal.settings import load_settings
@@ -153,3 +154,15 @@ def test_clicks_count_for_rows_sent_with_a_default_of_not_clicked(runtime):
     runtime.add_clicks(clicks)
     assert counts(runtime) == (3000, len(clicks))
     assert fault_alerts(runtime) == ["ConflictingLabels"]
+
+
+def test_the_monitor_reads_every_row_of_a_time_in_any_steps(runtime):
+    sent = pa.concat_tables(impressions(3000, start=START + hour * HOUR, seed=hour) for hour in (0, 1, 30))
+    runtime.add_impressions(sent)
+    times = sent["ts"].to_numpy()
+    for step in (7 * 60, 5 * HOUR, 2 * DAY):
+        with open_model(runtime, "default") as state:
+            stored, starts = state.impressions, range(START, START + 31 * HOUR, step)
+            assert stored.next_time(START + 2 * HOUR) == times[6000] and stored.next_time(times[-1] + 1) is None
+            read = [stored.rows(start, start + step, len(sent)).ts for start in starts]
+        assert np.concatenate(read).tolist() == times.tolist()

@@ -62,22 +62,19 @@ class StoredImpressions:
         loaded = self._loaded
         if loaded and loaded[0] <= start and end <= loaded[1] and len(rows := loaded[2].during(start, end)) <= limit:
             return rows
-        count, clicks, later = self._count(start, end)
-        if count > limit:
-            return self._read(start, end, sampling_rates(count, clicks, limit))
-        earlier = start - min(HOUR, (self.now - start) * _READ_AROUND / 4 / max(count + later, 1))
-        through = min(end + (self.now - end) * _READ_AROUND / max(later, 1), self.now) + 1e-3
+        if (count := self._count("impressions", start, end)) > limit:
+            return self._read(start, end, sampling_rates(count, self._count("matches", start, end), limit))
+        # Counting all the later rows would take a pass over a backlog for each step through it.
+        horizon = min(end + (end - start) * _READ_AROUND / max(count, 1), self.now)
+        later = self._count("impressions", end, horizon) if horizon > end else 0
+        earlier = start - min(HOUR, (horizon - start) * _READ_AROUND / 4 / max(count + later, 1))
+        through = max(min(end + (horizon - end) * _READ_AROUND / max(later, 1), horizon) + 1e-3, end)
         self._loaded = earlier, through, self._read(earlier, through, (1.0, 1.0))
         return self._loaded[2].during(start, end)
 
-    def _count(self, start: float, end: float) -> tuple[int, int, int]:
-        """The rows of this time, the clicked ones, and the rows after it."""
-        kept, before = self.stored.kept(start), f"ts < {timestamp(end)}"
-        [(count, later, clicks)] = self.stored.cursor.execute(
-            f"FROM (SELECT count(*) FILTER ({before}), count(*) FILTER (NOT {before}) FROM impressions WHERE {kept}),"
-            f" (SELECT count(*) FROM matches WHERE {kept} AND {before})"
-        ).fetchall()
-        return count, clicks, later
+    def _count(self, table: str, start: float, end: float) -> int:
+        query = f"SELECT count(*) FROM {table} WHERE {self.stored.kept(start, end)}"
+        return self.stored.cursor.execute(query).fetchall()[0][0]
 
     def _read(self, start: float, end: float, rates: tuple[float, float]) -> Impressions:
         kept = f"{self.stored.kept(start, end)} AND weight > 0"
@@ -111,8 +108,11 @@ class StoredImpressions:
     def next_time(self, start: float) -> float | None:
         if self._loaded and self._loaded[0] <= start and len(rows := self._loaded[2].during(start, np.inf)):
             return float(rows.ts[0])
-        query = f"SELECT epoch(min(ts)) FROM impressions WHERE {self.stored.kept(start, self.now + 1e-3)}"
-        return self.stored.cursor.execute(query).fetchall()[0][0]
+        for end in sorted({min(start + SLOT, self.now), self.now}):  # near by first, since the rest may be a backlog
+            query = f"SELECT epoch(min(ts)) FROM impressions WHERE {self.stored.kept(start, end + 1e-3)}"
+            if (time := self.stored.cursor.execute(query).fetchall()[0][0]) is not None:
+                return time
+        return None
 
     def _since(self, batch: int) -> str:
         return f"{self.stored.kept(0, self.now + 1e-3)} AND _batch > {batch}"
