@@ -8,13 +8,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from clickcal.calibration.segments import OVERALL
 from clickcal.jobs.data_faults import update_fault_alerts
 from clickcal.live.ingest import ingest_many
 from clickcal.live.model_state import open_model
 from clickcal.live.reports import live_report
 from clickcal.live.runtime import Runtime
+from clickcal.live.windows import Window
 from clickcal.settings import load_settings
-from clickcal.storage.events import matches
+from clickcal.storage.events import matches, searchable
 from clickcal.times import DAY, HOUR
 from tests.live_service import START, impressions, parquet, split_clicks
 
@@ -166,3 +168,13 @@ def test_the_monitor_reads_every_row_of_a_time_in_any_steps(runtime):
             assert stored.next_time(START + 2 * HOUR) == times[6000] and stored.next_time(times[-1] + 1) is None
             read = [stored.rows(start, start + step, len(sent)).ts for start in starts]
         assert np.concatenate(read).tolist() == times.tolist()
+
+
+def test_the_cause_of_an_alert_is_searched_in_the_newest_of_very_many_rows(runtime, monkeypatch):
+    monkeypatch.setattr(searchable, "_MOST_ALERT_ROWS", 1000)
+    for hour in range(3):
+        runtime.add_impressions(impressions(1000, start=START + hour * HOUR, seed=hour))
+    with open_model(runtime, "default") as state:
+        rows = Window(state, DAY, "raw").rows
+        assert (rows.newest(2000).start, rows.newest(3001).start) == (START + HOUR, rows.start)
+        assert [len(searchable.sample_window(rows, alerted=each).rows) for each in (OVERALL, None)] == [1000, 3000]

@@ -7,14 +7,20 @@ from clickcal.storage.events.windows import WindowRows
 from clickcal.storage.logs.log import RawColumn
 from clickcal.storage.sql import column_names, literal, segment_sql
 
+_MOST_ALERT_ROWS = 10_000_000
+"""The jobs wait for the search of an alert's cause, and during a backfill the alert may have begun weeks ago."""
+
 
 def sample_window(
     window: WindowRows, *, where: str = "true", alerted: Segment | None = None, limit: int = SAMPLE_ROWS
 ) -> SampledLog:
     """A live window, with conditions on the columns of an export.
 
-    With an `alerted` segment, its rows are marked and time is not searched, since an alert has its own start.
+    With an `alerted` segment, its rows are marked and time is not searched, since an alert has its own start. Of
+    very many rows, only the newest are then searched.
     """
+    if alerted is not None:
+        window = window.newest(_MOST_ALERT_ROWS)
     traffic, relation = window.traffic, window.relation(where)
     hidden = ("id", "exposure", *["ts"] * (alerted is not None))
     raw = [

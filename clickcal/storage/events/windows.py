@@ -28,7 +28,7 @@ from clickcal.storage.sql import (
     quote,
     segment_sql,
 )
-from clickcal.times import CLOCK_SKEW
+from clickcal.times import CLOCK_SKEW, SLOT
 
 DIRECTION = "_direction"
 _MEASURED = ("score", "clicked", "weight", "exposure", "user", "baseline", "bid")
@@ -92,6 +92,13 @@ class WindowRows:
         """Whether any row has a value in this column."""
         query = f'SELECT 1 FROM impressions WHERE {self.traffic.kept(self.start)} AND "{column}" IS NOT NULL LIMIT 1'
         return bool(self.traffic.cursor.execute(query).fetchall())
+
+    def newest(self, rows: int) -> "WindowRows":
+        """The fewest of its last slots that hold this many rows, or all of it."""
+        slots = f"SELECT {slot_sql()} AS slot, count(*) AS size FROM impressions WHERE {self.traffic.kept(self.start)}"
+        query = f"SELECT slot FROM ({slots} GROUP BY 1) QUALIFY sum(size) OVER (ORDER BY slot DESC) >= {rows}"
+        [(first,)] = self.traffic.cursor.execute(f"SELECT coalesce(max(slot), 0) FROM ({query})").fetchall()
+        return replace(self, start=max(self.start, first * SLOT))
 
     def relation(self, where: str = "true") -> str:
         traffic, columns = self.traffic, self.exposure_columns
