@@ -133,7 +133,7 @@ class HoldDetector:
                 else expected
                 for sums in (history.impressions, history.raw)
             ]
-            expected = np.clip(count, ratio * min(expected, *others), ratio * max(expected, *others))
+            expected = np.clip(count, min(ratio, 1) * min(expected, *others), max(ratio, 1) * max(expected, *others))
             if number == WHOLE:
                 days = (history.edges[bins.stop] - history.edges[bins.start]) / DAY
                 variance += min(self.forecast_variance, WIDEST_FORECAST**2) + DAILY_WANDER**2 * days / 3
