@@ -53,7 +53,7 @@ def find_root(
     for _ in range(_MOST_ROOTS):
         # One average click is added, so that a segment without clicks is corrected as the whole is.
         typical = scaled.sum() / weights.sum() if weights.any() else 1
-        scale = (totals(scaled) + typical * noise) / (clicks + noise)
+        scale = np.maximum((totals(scaled) + typical * noise) / (clicks + noise), 1e-12)  # scores may all be 0
         left = np.minimum(drift.strength(expected / scale, clicks, noise, tolerance, high=high), plain)
         log_ratio = np.log((expected[suspect] + noise[suspect]) / (clicks[suspect] + noise[suspect]))
         mostly_explained = np.log(scale[suspect]) * np.sign(log_ratio) > (1 - _UNEXPLAINED) * abs(log_ratio)

@@ -108,6 +108,15 @@ def test_impressions_retried_under_a_new_time_count_once_and_are_named(runtime, 
     assert fault_alerts(runtime) == []
 
 
+def test_a_retry_that_carries_a_default_zero_counts_once(runtime):
+    shown, clicks = split_clicks(impressions(2000))
+    retried = with_column(shown, "ts", shown["ts"].to_numpy() + 90)
+    runtime.add_impressions(shown)
+    runtime.add_impressions(retried.append_column("clicked", pa.array([False] * len(shown))))
+    runtime.add_clicks(clicks)
+    assert counts(runtime) == (2000, len(clicks))
+
+
 def test_rows_that_share_a_placeholder_id_all_count(runtime):
     times = START + np.arange(35_000) / 10
     runtime.add_impressions(pa.table({"id": ["0"] * len(times), "ts": times, "score": [0.02] * len(times)}))

@@ -93,14 +93,14 @@ def join_clicks(
 
 
 def _mark_retries(cursor: Connection, stored: str, new: str, first: float, last: float) -> None:
-    """Of an impression's copies, the one that was stored first counts. A copy differs only in `ts` and `served`."""
+    """Of an impression's copies, the one that was stored first counts. It may differ in `ts`, `served` and a default 0."""
     near = f"{stored} AND ts BETWEEN {timestamp(first - RETRY_WINDOW)} AND {timestamp(last + RETRY_WINDOW)}"
     if not (shared := _shared_ids(cursor, near)):
         return
     ids = f"SELECT id FROM impressions WHERE {stored} AND {new} AND {shared}"
     rows = f"(FROM impressions WHERE {near} AND id IN ({ids}))"
-    same = map(quote, ("clicked", "weight", "user", *segment_columns(cursor.table("impressions").columns)))
-    found = cursor.sql(f"SELECT id, ts FROM {retries(rows, '_batch, ts', list(same))} WHERE {new}").to_arrow_table()
+    same = ["clicked IS TRUE", *map(quote, ("weight", "user", *segment_columns(cursor.table("impressions").columns)))]
+    found = cursor.sql(f"SELECT id, ts FROM {retries(rows, '_batch, ts', same)} WHERE {new}").to_arrow_table()
     if len(found):
         cursor.register("retried", found)
         cursor.execute(f"UPDATE impressions SET _retry = true WHERE {near} AND {new} AND (id, ts) IN (FROM retried)")
