@@ -93,7 +93,7 @@ def join_clicks(
 
 
 def _mark_retries(cursor: Connection, stored: str, new: str, first: float, last: float) -> None:
-    """Of an impression's copies, the one that was stored first counts. It may differ in `ts`, `served` and a default 0."""
+    """Of an impression's copies, the first stored counts. Others may differ in `ts`, `served` and a default 0."""
     near = f"{stored} AND ts BETWEEN {timestamp(first - RETRY_WINDOW)} AND {timestamp(last + RETRY_WINDOW)}"
     if not (shared := _shared_ids(cursor, near)):
         return
