@@ -139,6 +139,16 @@ def test_a_schedule_of_faults_with_restarts_loses_nothing_and_keeps_the_bound(se
     assert overall["impressions"] == pd.Series(rows["id"]).nunique()
 
 
+def test_one_segment_that_is_too_high_does_not_tilt_the_scores_of_another():
+    rng, hour = np.random.default_rng(3), np.linspace(0, 4, 40_000)
+    truth, site = rng.beta(2, 7, len(hour)).clip(0.01, 0.7), rng.choice(["high", "good"], len(hour))
+    rows = pd.DataFrame({"id": range(len(hour)), "ts": START + hour * HOUR, "site": site})
+    rows = rows.assign(score=np.where(site == "high", 1.3 * truth, truth), clicked=rng.random(len(hour)) < truth)
+    _, served = backtest(rows, None, ("site",))
+    low = (site == "good") & (truth < 0.12)
+    assert served[low].sum() / truth[low].sum() == pytest.approx(1, abs=0.05)
+
+
 def test_a_long_tail_of_calibrated_segments_is_served_as_it_is():
     values = VALUES | {"advertiser": ([f"a{n}" for n in range(1000)], 1 / np.arange(10, 1010))}
     rows = world(lambda rows, rng: rows, 11, days=0.3, values=values)

@@ -3,7 +3,9 @@
     logit(pCTR) = base(score) + overall(t) + slope × (logit(score) - pivot) + Σ over dimensions of offset[segment]
 
 Each term is a series of `filters`. They are taken to be independent, and are updated in turn on what the others leave
-unexplained (backfitting), so the cost grows only linearly with the number of segments.
+unexplained (backfitting), so the cost grows only linearly with the number of segments. The slope is followed only once
+a step in the scores has moved it. From clicks alone it would spread one segment's error to all the others, so that is
+left to the refit, which can tell them apart.
 
 A step in the scores splits the tracker into two branches: the error moved by that step, or the model saw a real
 change. The clicks then choose between two known hypotheses, which takes far fewer of them than estimating a size.
@@ -134,7 +136,7 @@ class Branch:
         for _ in range(MAX_SWEEPS):
             largest = 0.0
             totals = [[sums_by(codes, each, size) for each in (gradient, information)] for codes in rows.codes]
-            for term in _strongest_first(totals, gradient, information, dispersion):
+            for term in _strongest_first(totals, gradient, information, dispersion) + [_SLOPE_TERM] * bool(start.slope):
                 if term == _OVERALL_TERM:
                     sums = _quadratic(gradient.sum(keepdims=True), information.sum(keepdims=True), dispersion[WHOLE])
                     overall, gained = self.overall.updated(features, level, *sums)
@@ -190,7 +192,11 @@ class Branch:
         level = step.base_slope * (self.pivot - pivot) if moved else slope * (pivot - self.pivot)
         overall = _shifted(self.overall, OVERALL_MODES, np.array([level]), variance[:1] * moved)
         change[SLOPE], variance[SLOPE] = gain / step.scale - gain, step.scale_variance
-        segments = _shifted(self.segments, SEGMENT_MODES, change, variance) if moved else self.segments
+        segments = self.segments
+        if not slope:  # It has not been followed, and the refit has left none.
+            is_slope = 1.0 * (np.arange(size) == SLOPE)
+            segments = segments.switched(SEGMENT_MODES, modes.to_level_mode(SEGMENT_MODES, modes.NO_ERROR), is_slope)
+        segments = _shifted(segments, SEGMENT_MODES, change, variance) if moved else segments
         branch = replace(self, pivot=pivot)._with(overall, segments, self.significance.dimensions)
         return branch.jumped(JUMP_AT_STEP * (variance > 0), modes.JUMP)
 
@@ -322,11 +328,11 @@ def _quadratic(gradient: Floats, information: Floats, dispersion: Floats | float
 def _strongest_first(
     totals: list[list[Floats]], gradient: Floats, information: Floats, dispersion: Floats
 ) -> list[int]:
-    """The dimensions and the whole, by their largest χ², and then the slope.
+    """The dimensions and the whole, by their largest χ².
 
     An error in one segment shows, diluted, in every other dimension, which would take a share if it went first.
     """
     strengths = {_OVERALL_TERM: gradient.sum() ** 2 / (information.sum() + 1) / dispersion[WHOLE] + 4}
     for term, (pull, weight) in enumerate(totals):
         strengths[term] = (pull**2 / (weight + dispersion) / dispersion).max()
-    return [*sorted(strengths, key=lambda term: -strengths[term]), _SLOPE_TERM]
+    return sorted(strengths, key=lambda term: -strengths[term])
