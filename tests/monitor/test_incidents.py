@@ -140,7 +140,7 @@ def test_a_schedule_of_faults_with_restarts_loses_nothing_and_keeps_the_bound(se
 
 
 def test_one_segment_that_is_too_high_does_not_tilt_the_scores_of_another():
-    rng, hour = np.random.default_rng(3), np.linspace(0, 4, 40_000)
+    hour = np.sort((rng := np.random.default_rng(3)).uniform(0, 12, 120_000))
     truth, site = rng.beta(2, 7, len(hour)).clip(0.01, 0.7), rng.choice(["high", "good"], len(hour))
     rows = pd.DataFrame({"id": range(len(hour)), "ts": START + hour * HOUR, "site": site})
     rows = rows.assign(score=np.where(site == "high", 1.3 * truth, truth), clicked=rng.random(len(hour)) < truth)
