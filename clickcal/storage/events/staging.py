@@ -63,10 +63,11 @@ class Staging:
         """The rows are on disk when this returns."""
         unfinished = self._folder / "unfinished"
         with _disk_faults():
-            with pa.OSFile(str(unfinished), "wb") as file:
+            with unfinished.open("wb") as file:
                 with pa.ipc.new_stream(file, rows.schema) as writer:
                     writer.write(rows)
                 size = file.tell()
+                file.flush()
                 os.fsync(file.fileno())
             unfinished.replace(self._file(batch))
             _sync_folder(self._folder)
