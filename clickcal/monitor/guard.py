@@ -8,14 +8,14 @@ from clickcal.alerts.hold_detector import HoldDetector
 from clickcal.alerts.holds import STALLED, Hold
 from clickcal.alerts.users import outlying_users
 from clickcal.calibration.completeness import ExcludedRange
-from clickcal.calibration.segments import Floats
+from clickcal.calibration.segments import OVERALL, Floats
 from clickcal.calibration.tracking.segment_index import SegmentIndex
 from clickcal.monitor.binning import Observed
 from clickcal.monitor.fault_alerts import IgnoredUser
 from clickcal.monitor.follower import Acceptance
 from clickcal.monitor.inputs import Situation
 from clickcal.monitor.scores import is_among
-from clickcal.times import DAY
+from clickcal.times import DAY, SLOT
 
 OVERDUE_EVIDENCE = 10.0
 """Missing clicks may only be late, so they page once those older than `click_lag` give this much evidence alone."""
@@ -38,6 +38,12 @@ class Guard:
     @property
     def suspected(self) -> list[ExcludedRange]:
         return [hold.range for hold in self.suspicions]
+
+    @property
+    def ended_faults(self) -> list[ExcludedRange]:
+        """The segments' rows from before the end of a fault that was learned. They would keep its shape in the map."""
+        returns = (each for each in self.accepted if each.factor == 1 and each.segment != OVERALL)
+        return [ExcludedRange(each.segment, 0, each.time + 2 * SLOT) for each in returns]
 
     @property
     def ignored(self) -> list[int]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from clickcal.calibration.completeness import rows_within
 from clickcal.calibration.impressions import Arrivals
 from clickcal.calibration.maps import Calibrator
 from clickcal.calibration.segments import OVERALL, Segment
@@ -124,6 +125,7 @@ class Monitor:
         clicks = fitted**2 / max(noise, 1e-12) * situation.window / max(end - history.edges[0], situation.window)
         limit = int(np.clip(ROWS_PER_CLICK * clicks, FEWEST_ROWS, MOST_ROWS))
         window = tracking.believed(situation, publisher.start, start, limit)
+        window = window.without(rows_within(window.rows, tracking.guard.ended_faults, tracking.index.dimensions))
         shapes, reason, tracking.design_effect = refit_shapes(
             window,
             tracking.past_levels(),
