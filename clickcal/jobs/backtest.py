@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clickcal.calibration.completeness import ClickFeed, assess_completeness
-from clickcal.calibration.maps import Calibrator, expit
+from clickcal.calibration.maps import NO_MAP, expit
 from clickcal.calibration.segments import Floats, parse_dimensions, with_ranges
 from clickcal.live.cache import VersionedCache
 from clickcal.monitor.alert_book import TrafficAlert
@@ -45,8 +45,7 @@ def play(recording: Recording, settings: Settings, progress: Callable[[int], Non
         rows.take(counted), recording.arrived[counted], recording.click_arrived[counted], dimensions
     )
     others = RecordedTraffic(rows.take(~counted), recording.arrived[~counted], recording.click_arrived[~counted], ())
-    played, cache, feed, monitor = Played(rows.served), VersionedCache(), ClickFeed(), None
-    current = Calibrator.identity()
+    played, cache, feed, current, monitor = Played(rows.served), VersionedCache(), ClickFeed(), NO_MAP, None
     served_through, done, width = -np.inf, 0, float(SLOT)
     for clock in _moments(recording):
         for each in (traffic, others):

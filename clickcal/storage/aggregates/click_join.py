@@ -81,7 +81,7 @@ def match_clicks(impressions: str, clicks: str, window: float, order: str = "_cl
 
 
 def retries(impressions: str, order: str = "ts", same: Sequence[str] = ()) -> str:
-    """The rows that repeat an impression, with all their columns. Give it only rows whose label is awaited.
+    """The rows that repeat an impression, with all their columns.
 
     A sender that stamps `ts` when it sends gives a retry a new one. So a row is a retry if the one before it by
     `order` with its `model`, `id` and values of `same` has the same `score`, and a `ts` less than `RETRY_WINDOW` from

@@ -4,11 +4,14 @@
 time, and `_batch` is the batch by which both had arrived and were joined.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from clickcal.calibration.impressions import Hashes
 from clickcal.storage.aggregates.click_join import RETRY_WINDOW, join_key_sql, match_clicks, retries, spellings_sql
 from clickcal.storage.events.ingest import segment_columns
 from clickcal.storage.sql import Connection, literal, quote
@@ -92,6 +95,17 @@ def join_clicks(
     return joined._replace(conflicts=joined.conflicts + _add_matches(cursor, near, clicks, batch, window))
 
 
+def same_in_retries(segments: Iterable[str]) -> list[str]:
+    """As SQL, what a retry shares with its impression besides the model, id and score."""
+    return ["clicked IS TRUE", *map(quote, ("weight", "user", *segments))]
+
+
+def repeated_hashes(hashes: Hashes) -> Hashes:
+    """Those that occur more than once."""
+    hashes = np.sort(hashes)
+    return hashes[1:][hashes[1:] == hashes[:-1]]
+
+
 def _mark_retries(cursor: Connection, stored: str, new: str, first: float, last: float) -> None:
     """Of an impression's copies, the first stored counts. Others may differ in `ts`, `served` and a default 0."""
     near = f"{stored} AND ts BETWEEN {timestamp(first - RETRY_WINDOW)} AND {timestamp(last + RETRY_WINDOW)}"
@@ -99,7 +113,7 @@ def _mark_retries(cursor: Connection, stored: str, new: str, first: float, last:
         return
     ids = f"SELECT id FROM impressions WHERE {stored} AND {new} AND {shared}"
     rows = f"(FROM impressions WHERE {near} AND id IN ({ids}))"
-    same = ["clicked IS TRUE", *map(quote, ("weight", "user", *segment_columns(cursor.table("impressions").columns)))]
+    same = same_in_retries(segment_columns(cursor.table("impressions").columns))
     found = cursor.sql(f"SELECT id, ts FROM {retries(rows, '_batch, ts', same)} WHERE {new}").to_arrow_table()
     if len(found):
         cursor.register("retried", found)
@@ -115,8 +129,7 @@ def _shared_ids(cursor: Connection, where: str) -> str | None:
     hashes = cursor.execute(query).fetchnumpy()["hash"]
     if len(hashes) == _MOST_HASHES:
         return "true"
-    hashes.sort()
-    if not len(shared := hashes[1:][hashes[1:] == hashes[:-1]]):
+    if not len(shared := repeated_hashes(hashes)):
         return None
     cursor.register("shared_ids", pa.table({"hash": shared}))
     return "hash(id) IN (FROM shared_ids)"

@@ -14,7 +14,7 @@ from clickcal.settings import Settings
 from clickcal.storage.aggregates.click_join import join_key_sql, match_clicks, retries
 from clickcal.storage.events.impression_rows import as_impressions, impression_sql
 from clickcal.storage.events.ingest import DEFAULT_MODEL
-from clickcal.storage.events.matches import zero_is_default
+from clickcal.storage.events.matches import repeated_hashes, same_in_retries, zero_is_default
 from clickcal.storage.logs.reader import Log
 from clickcal.storage.sql import Connection, literal, quote
 
@@ -116,14 +116,12 @@ class Playback:
 
 def _repeated(connection: Connection, rows: str, ids: Hashes, columns: Sequence[str]) -> Ints:
     """The places of the rows that the event store would have refused as copies, or marked as retries."""
-    ids = np.sort(ids)
-    connection.register("shared_ids", pa.table({"id": ids[1:][ids[1:] == ids[:-1]]}))
+    connection.register("shared_ids", pa.table({"id": repeated_hashes(ids)}))
     connection.execute(
         "CREATE OR REPLACE TEMPORARY TABLE shared AS"
         " SELECT *, row_number() OVER (PARTITION BY id, ts ORDER BY _arrived, _place) > 1 AS _copy"
         f" FROM (FROM {rows} SEMI JOIN shared_ids USING (id))"
     )
-    same = ["clicked IS TRUE", *map(quote, ("weight", "user", *columns))]
-    again = retries("(FROM shared WHERE NOT _copy)", "_arrived, ts", same)
+    again = retries("(FROM shared WHERE NOT _copy)", "_arrived, ts", same_in_retries(columns))
     query = f"SELECT _place FROM shared WHERE _copy UNION ALL SELECT _place FROM {again}"
     return np.asarray(connection.sql(query).fetchnumpy()["_place"])
